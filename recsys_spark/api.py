@@ -1,0 +1,122 @@
+"""The Python API: DataFrames in and out, on the caller's session."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from pyspark.sql import DataFrame, SparkSession
+
+from recsys_spark.config import loading
+from recsys_spark.config.settings import Settings
+from recsys_spark.engine.planning import DRIVER_ROWS, start_engine
+from recsys_spark.errors import InputError
+from recsys_spark.ingest import columns
+from recsys_spark.lists import neighbors, predictions, recommendations
+from recsys_spark.models.model import Model
+from recsys_spark.pipeline import training
+from recsys_spark.progress import Stages
+from recsys_spark.publish import store
+from recsys_spark.publish.runs import find_model
+from recsys_spark.storage import Folder
+
+
+class Recommender:
+    """Settings for training. `settings` has dotted or nested keys, and beats the TOML file `config`."""
+
+    def __init__(self, settings: Mapping[str, Any] | None = None, *, config: str | Path | None = None) -> None:
+        self.settings = loading.resolve(loading.from_file(config) if config else {}, settings or {})
+
+    def fit(self, ratings: DataFrame, items: DataFrame | None = None) -> "RecommenderModel":
+        spark, settings = ratings.sparkSession, self.settings
+        ratings = columns.standard(ratings, "ratings", settings)
+        items = None if items is None else columns.standard(items, "items", settings)
+        engine = start_engine(spark, ratings.count(), settings.engine)
+        try:
+            return RecommenderModel(training.train(training.prepare(engine, ratings, items, settings, Stages(spark))))
+        except BaseException:
+            engine.close()
+            raise
+
+
+class RecommenderModel:
+    """A trained model. Its methods do their work at once, and return DataFrames that last until `close`."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    @classmethod
+    def load(cls, spark: SparkSession, path: str | Path, settings: Mapping[str, Any] | None = None) -> Self:
+        """Open what `save` wrote, a command's output folder, or one run's folder."""
+        stored = training.StoredModel(spark, find_model(Folder.at(str(path), spark)), settings or {})
+        return cls(stored.load(start_engine(spark, stored.rows, stored.settings.engine), Stages(spark)))
+
+    def save(self, path: str | Path) -> None:
+        """Write the model to a folder that is new or empty."""
+        folder = Folder.at(str(path), self._model.data.engine.spark)
+        if folder.names():
+            raise InputError(f"{folder.uri} is not empty. Save the model to a new folder.")
+        store.save(self._model, folder)
+
+    @property
+    def settings(self) -> Settings:
+        return self._model.settings
+
+    @property
+    def costs(self) -> list[float]:
+        """The main model's cost after each sweep."""
+        return list(self._model.part(self._model.main_part).facts["costs"])
+
+    @property
+    def user_factors(self) -> DataFrame:
+        """user_id, bias, factors."""
+        return store.export(self._model)[1]["user_factors"].frame()
+
+    @property
+    def item_factors(self) -> DataFrame:
+        """item_id, mean, factors."""
+        return store.export(self._model)[1]["item_factors"].frame()
+
+    @property
+    def item_stats(self) -> DataFrame:
+        """item_id, count, mean_rating."""
+        return store.item_stats(self._model).frame()
+
+    def predict(self, pairs: DataFrame) -> DataFrame:
+        """user_id, item_id, prediction, source: one row for each distinct pair."""
+        pairs = self._admit(pairs, "pairs")
+        return predictions.predict(self._model, pairs).frame()
+
+    def recommend(
+        self, users: DataFrame | None = None, n: int | None = None, settings: Mapping[str, Any] | None = None
+    ) -> DataFrame:
+        """user_id, rank, item_id, score, predicted_rating, source: for the given users, or for all."""
+        users = None if users is None else self._admit(users, "users")
+        return recommendations.recommend(self._with(settings, "recommend.n", n), users).recommendations.frame()
+
+    def neighbors(self, n: int | None = None, settings: Mapping[str, Any] | None = None) -> DataFrame:
+        """item_id, rank, neighbor_id, distance."""
+        return neighbors.neighbors(self._with(settings, "neighbors.n", n)).frame()
+
+    def close(self) -> None:
+        """Free the working files and caches, which otherwise go when the process ends."""
+        self._model.data.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _with(self, settings: Mapping[str, Any] | None, key: str, n: int | None) -> Model:
+        layers = loading.as_dict(self.settings), settings or {}, {} if n is None else {key: n}
+        return replace(self._model, settings=loading.resolve(*layers))
+
+    def _admit(self, frame: DataFrame, name: str) -> DataFrame:
+        """A small model lives in the driver, and moves to the cluster to meet a table that is too large for that."""
+        frame, model = columns.standard(frame, name, self.settings), self._model
+        if model.data.engine.name == "memory" and (rows := frame.count()) > DRIVER_ROWS:
+            description, tables = store.export(model)
+            engine = start_engine(frame.sparkSession, rows, self.settings.engine)
+            self._model = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)
+        return frame

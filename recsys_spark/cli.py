@@ -1,0 +1,85 @@
+"""The command line. `recsys-spark`, `python -m recsys_spark` and the scripts in jobs/ all come here."""
+
+import inspect
+import sys
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from recsys_spark import __version__, console
+from recsys_spark.config import loading
+from recsys_spark.errors import InputError
+from recsys_spark.pipeline import commands, demo
+from recsys_spark.pipeline.job import Outcome
+from recsys_spark.redaction import redact
+from recsys_spark.session import command_session
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def _about(version: Annotated[bool, typer.Option("--version", help="Print the version")] = False) -> None:
+    """A batch recommender on Apache Spark: predictions, similar items and lists, in Parquet."""
+    if version:
+        print(__version__)
+
+
+def _option(name: str, kind: Any, flag: str, metavar: str, meaning: str) -> inspect.Parameter:
+    annotation = Annotated[kind | None, typer.Option(flag, metavar=metavar, help=meaning)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _register(command: Callable[..., Outcome], required: str, optional: str = "") -> None:
+    """Add a command whose path flags are the named settings under `paths`."""
+
+    def invoke(config: str | None, pairs_set: list[str] | None, run_id: str | None, **paths: str | None) -> None:
+        choices = (loading.from_file(config) if config else {}) | loading.from_pairs(pairs_set or [])
+        unused = [key for key in meanings if key.startswith("paths.") and key.removeprefix("paths.") not in paths]
+        choices = {key: value for key, value in choices.items() if key not in unused}
+        choices |= {f"paths.{name}": path for name, path in paths.items() if path is not None}
+        settings = loading.resolve(choices)
+        for name in paths:
+            if getattr(settings.paths, name) == "" or (name in required.split() and not getattr(settings.paths, name)):
+                raise InputError(
+                    f"`{command.__name__}` needs a path for --{name} (or paths.{name} in the config file)."
+                )
+        with console.showing_progress(), command_session() as spark:
+            outcome = command(spark, choices, run_id)
+            print(console.summary(outcome.folder.uri, outcome.manifest, outcome.folder.names(), outcome.latest))
+
+    meanings = {key: item.metadata["description"] for key, item in loading.declared()}
+    options = [
+        _option(name, str, f"--{name}", "PATH", meanings[f"paths.{name}"] + "  [required]" * (name in required.split()))
+        for name in f"{required} {optional}".split()
+    ]
+    options += [
+        _option("config", str, "--config", "FILE", "A TOML file of settings"),
+        _option("pairs_set", list[str], "--set", "KEY=VALUE", "One setting; beats the file. May be repeated"),
+        _option("run_id", str, "--run-id", "ID", "The run's name; by default its start time"),
+    ]
+    invoke.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
+    invoke.__annotations__ = {option.name: option.annotation for option in options}
+    app.command(command.__name__, help=command.__doc__)(invoke)
+
+
+_register(commands.run, "ratings output", "items pairs users")
+_register(commands.train, "ratings output", "items")
+_register(commands.predict, "model pairs output")
+_register(commands.recommend, "model output", "users")
+_register(commands.neighbors, "model output")
+_register(demo.demo, "", "output")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    warnings.filterwarnings("ignore", message="PySpark does not yet fully support pandas")
+    try:
+        app(arguments, prog_name="recsys-spark")
+    except InputError as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:
+        print(redact(traceback.format_exc()), file=sys.stderr)
+        sys.exit(1)

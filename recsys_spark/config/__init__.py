@@ -1,0 +1,1 @@
+"""Settings: their declaration, and loading them from files and flags."""

@@ -1,0 +1,85 @@
+"""Every setting, declared once. The settings page and `--help` come from here.
+
+These are plain dataclasses, so that executors can hold them without pydantic, which checks them on the driver.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+Method = Literal["auto", "collaborative", "popular"]
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return field(default=default, metadata={"description": description, **limits})
+
+
+class Section:
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
+
+
+@dataclass(frozen=True)
+class Paths(Section):
+    ratings: str | None = setting(None, "Ratings or clicks: user_id, item_id, and optionally rating and timestamp")
+    items: str | None = setting(None, "Items: item_id, optionally title, and any content columns")
+    pairs: str | None = setting(None, "Pairs to predict: user_id, item_id")
+    users: str | None = setting(None, "Users to make lists for: user_id")
+    model: str | None = setting(None, "An output folder (its latest run is used) or one run's folder")
+    output: str | None = setting(None, "The folder to publish into")
+
+
+@dataclass(frozen=True)
+class Columns(Section):
+    user: str | None = setting(None, "The user id column, where its name is not a usual one")
+    item: str | None = setting(None, "The item id column, likewise")
+    rating: str | None = setting(None, 'The rating or count column, likewise; `""` for none')
+    timestamp: str | None = setting(None, 'The time column, likewise; `""` for none')
+    title: str | None = setting(None, 'The items\' title column, likewise; `""` for none')
+
+
+@dataclass(frozen=True)
+class Input(Section):
+    max_rejected: float = setting(0.01, "The run fails above this share of unusable rows (one is allowed)", ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class ModelSettings(Section):
+    rank: int = setting(32, "Length of x and θ", ge=1, le=512)
+    sweeps: int | None = setting(None, "Most sweeps; by default 10", ge=1, le=10_000)
+    tolerance: float = setting(1e-4, "Stop when a sweep gains less than this share of the cost; 0 never stops", ge=0)
+    regularization: Literal["auto"] | float = setting("auto", "Learned from the data, or a number: λ of the cost J")
+    mean_damping: float = setting(5.0, "With a fixed λ: ratings at the global mean added to each item's μ", ge=0)
+    steps: int = setting(2, "Conjugate-gradient steps for each row in a half-sweep", ge=1, le=1000)
+
+
+@dataclass(frozen=True)
+class Recommend(Section):
+    method: Method = setting("auto", "How lists are made")
+    n: int = setting(10, "Length of each list", ge=1, le=10_000)
+    fallback: Literal["popular", "item_mean"] = setting("popular", "How lists for unknown users are ranked")
+
+
+@dataclass(frozen=True)
+class Neighbors(Section):
+    n: int = setting(10, "Neighbours of each item", ge=1, le=10_000)
+
+
+@dataclass(frozen=True)
+class EngineSettings(Section):
+    blocks: int | None = setting(None, "Blocks per side; by default from the data and the cluster", ge=1, le=10_000)
+    exchange: Literal["auto", "memory", "files", "shuffle"] = setting("auto", "Where tasks run and how arrays travel")
+    scratch: str | None = setting(None, "A folder for working files that all executors can reach")
+    row_cap: int | None = setting(None, "An item with more ratings is split across blocks; by default from size", ge=1)
+
+
+@dataclass(frozen=True)
+class Settings(Section):
+    feedback: Literal["auto", "explicit", "implicit"] = setting("auto", "Ratings, or clicks and counts")
+    rating_scale: tuple[float, float] | None = setting(None, "`[lowest, highest]`; by default from the data")
+    seed: int = setting(0, "Seed of all randomness", ge=0)
+    paths: Paths = Paths()
+    columns: Columns = Columns()
+    input: Input = Input()
+    model: ModelSettings = ModelSettings()
+    recommend: Recommend = Recommend()
+    neighbors: Neighbors = Neighbors()
+    engine: EngineSettings = EngineSettings()

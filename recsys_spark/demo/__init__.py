@@ -1,0 +1,1 @@
+"""Generated movie ratings, for the demo, the tests and the benchmarks."""

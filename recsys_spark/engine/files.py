@@ -1,0 +1,124 @@
+"""Spark runs the tasks, and cells are files in a folder that all of them can open.
+
+Tasks map the files into memory, so that packed ratings never pass through the JVM. The driver holds only an index.
+"""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame, SparkSession
+
+from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters, one_blas_thread
+from recsys_spark.engine.cells import Cell, decode, encode
+
+_ALIGNMENT = 64
+
+
+class Address(NamedTuple):
+    channel: str
+    block: int
+    file: str
+    offset: int
+    size: int
+
+
+class FileEngine(Engine):
+    name = "files"
+
+    def __init__(self, spark: SparkSession, blocks: int, folder: Path) -> None:
+        super().__init__(spark, blocks)
+        self._folder = folder
+        self._index: dict[int, list[Address]] = {}
+        self._tasks = spark.range(blocks, numPartitions=blocks)
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def _run(self, step: int, task: Task, inputs: dict[str, Channel]) -> None:
+        addresses = {name: (channel, self._addresses(channel)) for name, channel in inputs.items()}
+        self._execute(step, self._tasks, partial(_block_letters, self._folder, task, addresses))
+
+    def _scatter(self, step: int, source: Source, task: ChunkTask) -> None:
+        self._execute(step, source, partial(chunk_letters, task))
+
+    def _execute(self, step: int, frame: DataFrame, letters: Callable[..., Iterable[Letter]]) -> None:
+        # A finished step leaves its index, so that a retry of the run passes over it.
+        record = self._folder / f"{step}.json"
+        if not record.exists():
+            rows = frame.mapInArrow(partial(_write_letters, self._folder, step, letters), "written string").collect()
+            draft = self._folder / f"{step}.draft"
+            draft.write_text(json.dumps([address for row in rows for address in json.loads(row.written)]))
+            draft.replace(record)
+        self._index[step] = sorted(map(Address._make, json.loads(record.read_text())), key=lambda a: a.block)
+
+    def _addresses(self, channel: Channel) -> list[Address]:
+        return [address for address in self._index[channel.step] if address.channel == channel.name]
+
+    def read(self, channel: Channel) -> Iterator[Cell]:
+        return (_open(self._folder, address) for address in self._addresses(channel))
+
+    def frame(self, channel: Channel, convert: Callable[[Cell], pa.Table], schema: Any) -> DataFrame:
+        return self._tasks.mapInArrow(partial(_row_batches, self._folder, self._addresses(channel), convert), schema)
+
+    def release(self, *channels: Channel | None) -> None:
+        for channel in filter(None, channels):
+            for file in {address.file for address in self._addresses(channel)}:
+                (self._folder / file).unlink(missing_ok=True)
+
+    def close(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _open(folder: Path, address: Address) -> Cell:
+    with pa.memory_map(str(folder / address.file)) as file:
+        file.seek(address.offset)
+        return decode(file.read_buffer(address.size))
+
+
+def _blocks(batches: Iterable[pa.RecordBatch]) -> list[int]:
+    return [block for batch in batches for block in batch.column(0).to_pylist()]
+
+
+def _block_letters(
+    folder: Path, task: Task, inputs: dict[str, tuple[Channel, list[Address]]], batches: Iterable[pa.RecordBatch]
+) -> Iterator[Letter]:
+    for block in _blocks(batches):
+        received = {}
+        for name, (channel, addresses) in inputs.items():
+            own = [a for a in addresses if a.block == block or channel.delivery == "everyone's"]
+            received[name] = channel.deliver([_open(folder, address) for address in own])
+        yield from task(block, **received)
+
+
+def _write_letters(
+    folder: Path, step: int, letters: Callable[..., Iterable[Letter]], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    context = TaskContext.get()
+    assert context is not None
+    attempt = uuid4().hex[:12]  # a repeated or speculative task never touches another's files
+    written, files = [], {}
+    with one_blas_thread(), ExitStack() as opened:
+        for channel, to, cell in letters(batches):
+            name = f"{step}-{channel}-{attempt}"
+            if name not in files:
+                files[name] = opened.enter_context((folder / name).open("wb"))
+            data, file = encode(cell), files[name]
+            written.append(Address(channel, context.partitionId() if to is None else to, name, file.tell(), data.size))
+            file.write(data)
+            file.write(bytes(-data.size % _ALIGNMENT))
+    yield pa.record_batch([[json.dumps(written)]], names=["written"])
+
+
+def _row_batches(
+    folder: Path, addresses: list[Address], convert: Callable[[Cell], pa.Table], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for block in _blocks(batches):
+        for address in addresses:
+            if address.block == block:
+                yield from convert(_open(folder, address)).to_batches(10_000)

@@ -1,0 +1,68 @@
+"""Which engine a job gets, and how many blocks."""
+
+import atexit
+import tempfile
+from contextlib import suppress
+from uuid import uuid4
+
+from pyspark.sql import SparkSession
+
+from recsys_spark.config.settings import EngineSettings
+from recsys_spark.engine.base import Engine
+from recsys_spark.engine.files import FileEngine
+from recsys_spark.engine.memory import MemoryEngine
+from recsys_spark.engine.shuffle import ShuffleEngine
+from recsys_spark.errors import InputError
+from recsys_spark.session import local_cores
+from recsys_spark.storage import Folder, is_connect
+
+DRIVER_ROWS = 2_000_000  # up to here, the whole job runs in the driver
+ROWS_PER_BLOCK = 5_000_000
+_FEWEST_ROWS_PER_BLOCK = 250_000
+_DRIVER_THREADS = 4
+
+
+def plan(spark: SparkSession, rows: int, settings: EngineSettings) -> tuple[str, int]:
+    """The exchange and the number of blocks for an input of this many rows."""
+    exchange = settings.exchange
+    if exchange == "auto":
+        one_machine = not is_connect(spark) and str(spark.sparkContext.master).startswith("local")
+        exchange = "memory" if rows <= DRIVER_ROWS and not settings.blocks else "files" if one_machine else "shuffle"
+    if exchange == "memory":
+        if rows > DRIVER_ROWS:
+            raise InputError(f"engine.exchange = 'memory' takes {DRIVER_ROWS:,} rows, not {rows:,}. Leave it unset.")
+        cores = min(local_cores(), _DRIVER_THREADS)
+    else:
+        cores = int(spark.conf.get("spark.default.parallelism", None) or _cluster_cores(spark))
+    if rows < cores * _FEWEST_ROWS_PER_BLOCK:
+        return exchange, settings.blocks or max(1, rows // _FEWEST_ROWS_PER_BLOCK)
+    return exchange, settings.blocks or cores * -(-rows // (cores * ROWS_PER_BLOCK))
+
+
+def _cluster_cores(spark: SparkSession) -> int:
+    if is_connect(spark):  # it has no context to ask, but cuts a range into one partition for each core
+        return int(spark.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0])
+    return spark.sparkContext.defaultParallelism
+
+
+def start_engine(spark: SparkSession, rows: int, settings: EngineSettings, scratch: Folder | None = None) -> Engine:
+    """Without a `scratch` folder of the caller's, the engine gets a fresh one that goes when the process ends."""
+    exchange, blocks = plan(spark, rows, settings)
+    if exchange == "memory":
+        return MemoryEngine(spark, blocks, threads=min(blocks, local_cores()))
+    if scratch is None or (exchange == "files" and not scratch.local):
+        temporary = (
+            f"file://{tempfile.gettempdir()}" if exchange == "files" else spark.conf.get("spark.sql.warehouse.dir")
+        )
+        scratch = Folder.at(settings.scratch or str(temporary), spark) / f"recsys-spark-{uuid4().hex}"
+        atexit.register(_delete_at_exit, scratch)
+    if exchange == "shuffle":
+        return ShuffleEngine(spark, blocks, scratch)
+    if not scratch.local:
+        raise InputError(f"engine.exchange = 'files' needs a mounted folder, not {scratch.uri}. Set engine.scratch.")
+    return FileEngine(spark, blocks, scratch.local)
+
+
+def _delete_at_exit(scratch: Folder) -> None:
+    with suppress(Exception):  # a remote folder may be out of reach once the session has stopped
+        scratch.delete()

@@ -1,0 +1,153 @@
+"""For clusters: cells are binary rows, which Spark's shuffle delivers.
+
+Each step ends by writing its cells to the scratch folder. That cuts the lineage in a way that survives a lost
+executor, and lets a retry of the run pass over the step. Resident channels are cached in their blocks' partitions,
+and the join that brings them their mail does not move them.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sf
+
+from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters, one_blas_thread
+from recsys_spark.engine.cells import Cell, decode, encode
+from recsys_spark.storage import Folder
+
+_PIECE_BYTES = 4 << 20  # Spark 3.5 puts no cap on the bytes of an Arrow batch or a Parquet page
+_COLUMNS = ["block", "sender", "serial", "piece", "data", "channel"]
+_SCHEMA = "block int, sender int, serial int, piece int, data binary, channel string"
+_WRITE_OPTIONS = {
+    "compression": "none",
+    "parquet.enable.dictionary": "false",
+    "parquet.block.size": str(16 << 20),
+    "parquet.page.size.row.check.min": "1",
+    "parquet.statistics.truncate.length": "16",
+}
+
+
+class ShuffleEngine(Engine):
+    name = "shuffle"
+    shares_storage = False
+
+    def __init__(self, spark: SparkSession, blocks: int, folder: Folder) -> None:
+        super().__init__(spark, blocks)
+        self._folder = folder
+        self._resident: dict[Channel, DataFrame] = {}
+        # Hashing n block numbers into n partitions would leave a third empty, so each block gets a key that fits.
+        keys = spark.range(64 * blocks).groupBy(sf.pmod(sf.hash("id"), sf.lit(blocks))).agg(sf.min("id")).collect()
+        self._key = sf.array(*(sf.lit(key).cast("long") for _, key in sorted(keys)))[sf.col("block")]
+
+    def plan(self, task: Task, inputs: dict[str, Channel]) -> DataFrame:
+        """The query of one step."""
+        roll_call = self.spark.range(self.blocks, numPartitions=1).select(sf.col("id").cast("int").alias("block"))
+        moving = [self._tagged(channel, name) for name, channel in inputs.items() if not channel.resident]
+        rows = reduce(partial(type(roll_call).unionByName, allowMissingColumns=True), moving, roll_call)
+        inbox = self._by_block(rows, "mail", sf.col("parcel") if moving else sf.lit(None).cast("int"))
+        for name, channel in inputs.items():
+            if channel.resident:
+                inbox = inbox.join(self._held(channel, name).hint("merge"), "key", "left")
+        return inbox.mapInArrow(partial(_write_letters, partial(_block_letters, task, inputs)), _SCHEMA)
+
+    def _by_block(self, rows: DataFrame, name: str, parcel: Column) -> DataFrame:
+        placed = rows.withColumn("key", self._key).repartition(self.blocks, "key")
+        return placed.groupBy("key").agg(sf.collect_list(parcel).alias(name))
+
+    def _tagged(self, channel: Channel, name: str) -> DataFrame:
+        parcel = sf.struct(sf.lit(name).alias("input"), "sender", "serial", "piece", "data")
+        return self._rows(channel).select("block", parcel.alias("parcel"))
+
+    def _held(self, channel: Channel, name: str) -> DataFrame:
+        if channel not in self._resident:
+            held = self._by_block(self._tagged(channel, name), name, sf.col("parcel")).persist()
+            held.count()  # an adaptive plan shows its partitioning only once it has run
+            self._resident[channel] = held
+        return self._resident[channel]
+
+    def _rows(self, channel: Channel) -> DataFrame:
+        return (
+            self.spark.read.schema(_SCHEMA).parquet(self._path(channel.step)).where(sf.col("channel") == channel.name)
+        )
+
+    def _path(self, step: int) -> str:
+        return (self._folder / str(step)).pattern
+
+    def _run(self, step: int, task: Task, inputs: dict[str, Channel]) -> None:
+        self._execute(step, lambda: self.plan(task, inputs))
+
+    def _scatter(self, step: int, source: Source, task: ChunkTask) -> None:
+        self._execute(step, lambda: source.mapInArrow(partial(_write_letters, partial(chunk_letters, task)), _SCHEMA))
+
+    def _execute(self, step: int, query: Callable[[], DataFrame]) -> None:
+        record = self._folder / f"{step}.done"
+        if not record.exists():
+            writer = query().write.mode("overwrite").options(**_WRITE_OPTIONS).partitionBy("channel")
+            writer.parquet((self._folder / str(step)).uri)
+            record.write_text("")
+
+    def read(self, channel: Channel) -> Iterator[Cell]:
+        pieces = [((r.block, r.sender, r.serial), r.piece, r.data) for r in self._rows(channel).collect()]
+        return (cell for _, cell in _assemble(pieces))
+
+    def frame(self, channel: Channel, convert: Callable[[Cell], pa.Table], schema: Any) -> DataFrame:
+        inbox = self._by_block(self._tagged(channel, "rows"), "mail", sf.col("parcel"))
+        return inbox.mapInArrow(partial(_row_batches, convert), schema)
+
+    def release(self, *channels: Channel | None) -> None:
+        for channel in filter(None, channels):
+            if channel in self._resident:
+                self._resident.pop(channel).unpersist()
+            (self._folder / str(channel.step) / f"channel={channel.name}").delete()
+
+    def close(self) -> None:
+        self.release(*self._resident)
+        self._folder.delete()
+
+
+def _assemble(pieces: list[tuple[Any, int, bytes]]) -> Iterator[tuple[Any, Cell]]:
+    for key, parts in groupby(sorted(pieces, key=itemgetter(0, 1)), itemgetter(0)):
+        yield key, decode(b"".join(part[2] for part in parts))
+
+
+def _inboxes(batches: Iterable[pa.RecordBatch]) -> Iterator[list[tuple[str, Cell]]]:
+    for batch in batches:
+        for row in batch.to_pylist():
+            parcels = [parcel for name, parcels in row.items() if name != "key" for parcel in parcels or []]
+            pieces = [((p["input"], p["sender"], p["serial"]), p["piece"], p["data"]) for p in parcels]
+            yield [(key[0], cell) for key, cell in _assemble(pieces)]
+
+
+def _partition() -> int:
+    context = TaskContext.get()
+    assert context is not None
+    return context.partitionId()
+
+
+def _block_letters(task: Task, inputs: dict[str, Channel], batches: Iterable[pa.RecordBatch]) -> Iterator[Letter]:
+    for inbox in _inboxes(batches):
+        received = {name: c.deliver([cell for to, cell in inbox if to == name]) for name, c in inputs.items()}
+        yield from task(_partition(), **received)
+
+
+def _write_letters(
+    letters: Callable[..., Iterable[Letter]], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    sender = _partition()
+    with one_blas_thread():
+        for serial, (channel, to, cell) in enumerate(letters(batches)):
+            data = encode(cell)
+            for piece, start in enumerate(range(0, data.size, _PIECE_BYTES)):
+                numbers = [pa.array([n], pa.int32()) for n in (sender if to is None else to, sender, serial, piece)]
+                yield pa.record_batch([*numbers, [bytes(data[start : start + _PIECE_BYTES])], [channel]], _COLUMNS)
+
+
+def _row_batches(convert: Callable[[Cell], pa.Table], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for inbox in _inboxes(batches):
+        for _, cell in inbox:
+            yield from convert(cell).to_batches(10_000)

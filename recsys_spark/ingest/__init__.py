@@ -1,0 +1,1 @@
+"""Tables in; checked, de-duplicated and numbered blocks out."""

@@ -1,0 +1,181 @@
+"""Ratings made ready for training: histories in their users' blocks, and a catalogue that the driver holds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_spark.config.settings import Settings
+from recsys_spark.engine import cells
+from recsys_spark.engine.base import Channel, Engine, Letter, Source, Step, keep, report
+from recsys_spark.engine.cells import Cell
+from recsys_spark.engine.layout import Layout, Placement
+from recsys_spark.engine.rows import Rows
+from recsys_spark.errors import InputError
+from recsys_spark.ingest import history, ids, screening
+from recsys_spark.ingest.columns import id_type
+from recsys_spark.ingest.ids import IdKind
+from recsys_spark.ingest.items import MOST_ITEMS, ItemTable
+from recsys_spark.ingest.scale import Reading, Spread, interpret
+from recsys_spark.kernels.arrays import with_columns
+from recsys_spark.progress import log
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """Every item, rated or only listed, by item number."""
+
+    ids: pa.Array
+    counts: np.ndarray
+    means: np.ndarray  # NaN for an item without ratings
+    table: pa.Table | None = None  # the other columns of the item table
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of the ratings as a whole."""
+
+    implicit: bool
+    low: float
+    high: float
+    mean: float
+    deviation: float
+    liked: float  # a rating from here up counts as liked
+    users: int
+    ratings: int
+    timed: bool
+    user_kind: IdKind
+    item_kind: IdKind
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What became of the rows that were read."""
+
+    read: int
+    duplicates: int
+    reasons: dict[str, int]
+    rejected: Rows
+    spread: Spread
+
+    def counts(self) -> dict[str, int]:
+        used = self.read - self.duplicates - self.rejected.count
+        return {"read": self.read, "used": used, "duplicates": self.duplicates, "rejected": self.rejected.count}
+
+
+@dataclass
+class Dataset:
+    engine: Engine
+    history: Channel
+    catalog: Catalog
+    facts: Facts
+    row_cap: int | None = None
+    intake: Intake | None = field(default=None, repr=False)
+
+    @cached_property
+    def layout(self) -> Layout:
+        placement = Placement.balanced(self.catalog.counts, self.engine.blocks, self.row_cap)
+        return Layout.pack(self.engine, self.history, placement)
+
+
+def ingest(engine: Engine, ratings: Source, items: ItemTable | None, settings: Settings) -> Dataset:
+    """`ratings` has the standard column names."""
+    cleaned, reading, intake = clean_ratings(engine, ratings, settings)
+    kinds = IdKind.of(id_type(ratings, "user_id")), IdKind.of(id_type(ratings, "item_id"))
+    data = assemble(cleaned, reading.implicit, kinds, items, settings)
+    data.intake = intake
+    return data
+
+
+def clean_ratings(
+    engine: Engine, ratings: Source, settings: Settings, reading: Reading | None = None
+) -> tuple[Step, Reading, Intake]:
+    screened = engine.scatter(ratings, partial(screening.screen, engine.blocks))
+    chunks = list(screened.reports())
+    read, most = sum(int(chunk["rows"]) for chunk in chunks), settings.input.max_rejected
+    if not read:
+        raise InputError("The ratings have no rows. Check the path, and any filter.")
+    screening.count_rejected(chunks, read, most)
+    reading = reading or interpret(Spread.of(chunks) if "levels" in chunks[0] else None, settings)
+    if "levels" not in chunks[0]:
+        reading = Reading(reading.implicit, counted=False)
+    ticks = screening.ticks_per_second(max(chunk["latest"] for chunk in chunks))
+
+    task = partial(_clean, reading, ticks, engine.blocks)
+    cleaned = engine.run(task, pieces=screened.mail("pieces"), rejected=screened.mail("rejected"))
+    engine.release(screened.mail("pieces"), screened.mail("rejected"))
+    blocks = list(cleaned.reports())
+    reasons = screening.count_rejected(chunks + blocks, read, most)
+    for reason, count in reasons.items():
+        log.warning("Set aside %s rows: %s", f"{count:,}", reason)
+    rejected = Rows(engine, cleaned.mail("rejected"), screening.REJECTED, sum(reasons.values()))
+    repeats = sum(int(block["repeats"]) for block in blocks)
+    return cleaned, reading, Intake(read, repeats, reasons, rejected, Spread.of(blocks))
+
+
+def _clean(
+    reading: Reading, ticks: float, blocks: int, block: int, pieces: list[Cell], rejected: list[Cell]
+) -> Iterator[Letter]:
+    yield from (keep("rejected", cell) for cell in rejected)
+    yield from history.clean(reading, ticks, blocks, block, pieces)
+
+
+def assemble(
+    described: Step, implicit: bool, kinds: tuple[IdKind, IdKind], items: ItemTable | None, settings: Settings
+) -> Dataset:
+    """Number the items of histories that a step has described."""
+    engine = described.engine
+    rated = cells.concat(list(engine.run(_add_item_sums, sums=described.mail("item_sums")).reports()))
+    item_kind = IdKind.of(kinds[1].arrow, [ids.first_odd(rated["item_id"])])
+    item_ids, (place, _) = ids.unite([rated["item_id"], items.ids if items else rated["item_id"][:0]])
+    if len(item_ids) > MOST_ITEMS:
+        raise InputError(f"There are {len(item_ids):,} items; the limit is {MOST_ITEMS:,}. Are the id columns swapped?")
+    counts, means = np.zeros(len(item_ids), np.int64), np.full(len(item_ids), np.nan)
+    counts[place], means[place] = rated["count"], rated["sum"] / rated["count"]
+    if items:
+        item_kind = items.match(item_kind, rated["item_id"])
+    catalog = Catalog(item_ids, counts, means, items.aligned(item_ids) if items else None)
+
+    numbered = engine.run(partial(_number_items, item_ids), history=described.kept("history"))
+    engine.release(described.kept("history"), described.mail("item_sums"))
+    facts = _facts(list(described.reports()), implicit, kinds[0], item_kind, settings)
+    return Dataset(engine, numbered.kept("history"), catalog, facts, settings.engine.row_cap)
+
+
+def _add_item_sums(block: int, sums: list[Cell]) -> Iterator[Letter]:
+    parts = cells.concat(sums)
+    item_ids, (place,) = ids.unite([parts["item_id"]])
+    yield report(item_id=item_ids, **{name: np.bincount(place, parts[name]) * 1.0 for name in ("count", "sum")})
+
+
+def _number_items(item_ids: pa.Array, block: int, history: Cell) -> Iterator[Letter]:
+    ratings = with_columns(history["ratings"], ids.numbers_in(history["item_id"], item_ids), len(item_ids))
+    yield keep("history", {name: history[name] for name in history if name != "item_id"} | {"ratings": ratings})
+
+
+def _facts(blocks: list[Cell], implicit: bool, user_kind: IdKind, item_kind: IdKind, settings: Settings) -> Facts:
+    count, total, shift, squares = (
+        np.array([b[name] for b in blocks]) for name in ("ratings", "sum", "shift", "squares")
+    )
+    mean = total.sum() / count.sum()
+    scatter = squares - 2 * (mean - shift) * (total - count * shift) + count * (mean - shift) ** 2
+    spread = Spread.of(blocks)
+    low, high = settings.rating_scale or (spread.levels[0], spread.levels[-1])
+    return Facts(
+        implicit=implicit,
+        low=float(low),
+        high=float(high),
+        mean=float(mean),
+        deviation=float(np.sqrt(max(scatter.sum(), 0) / count.sum())) or 1.0,
+        liked=float(spread.levels[min(np.searchsorted(spread.levels, mean), len(spread.levels) - 1)]),
+        users=sum(int(block["users"]) for block in blocks),
+        ratings=int(count.sum()),
+        timed=any(block["timed"] for block in blocks),
+        user_kind=IdKind.of(user_kind.arrow, (block["odd_user"] for block in blocks)),
+        item_kind=item_kind,
+    )

@@ -1,0 +1,45 @@
+"""Tables that ask something of a model: users, or pairs of user and item."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_spark.engine.base import Channel, Letter, Source, report, send
+from recsys_spark.ingest import ids
+from recsys_spark.ingest.columns import id_type
+from recsys_spark.ingest.dataset import Dataset
+from recsys_spark.ingest.ids import IdKind
+from recsys_spark.ingest.screening import id_faults
+from recsys_spark.progress import log
+
+
+@dataclass(frozen=True)
+class Request:
+    pieces: Channel  # as `ids.pieces_by_user` cuts them
+    types: dict[str, pa.DataType]  # of the id columns, in which the answer comes back
+
+
+def route(data: Dataset, source: Source, name: str) -> Request:
+    """Send a table with the standard column names to its users' blocks."""
+    step = data.engine.scatter(source, partial(_route, data.engine.blocks))
+    chunks = list(step.reports())
+    if unusable := sum(int(chunk["unusable"]) for chunk in chunks):
+        log.warning("Left out %s rows of the %s, whose id is missing or too long", f"{unusable:,}", name)
+    types = {}
+    for column, kind in (("user_id", data.facts.user_kind), ("item_id", data.facts.item_kind)):
+        if column in source.schema.names:
+            asked = IdKind.of(id_type(source, column), (chunk[column] for chunk in chunks))
+            kind.joined(asked, column, ("the ratings", f"the {name}"))
+            types[column] = asked.arrow
+    return Request(step.mail("pieces"), types)
+
+
+def _route(blocks: int, table: pa.Table) -> Iterator[Letter]:
+    usable = table.filter(~np.any(list(id_faults(table).values()), axis=0))
+    for block, piece in ids.pieces_by_user(usable, {}, blocks):
+        yield send("pieces", block, piece)
+    odd = {name: ids.first_odd(ids.as_text(usable[name].unique())) for name in usable.column_names}
+    yield report(unusable=len(table) - len(usable), **odd)

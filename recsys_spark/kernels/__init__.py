@@ -1,0 +1,1 @@
+"""The arithmetic, in NumPy. Nothing here knows of Spark."""

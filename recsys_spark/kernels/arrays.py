@@ -1,0 +1,54 @@
+"""Small array operations that several kernels and models share."""
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+F32 = np.float32
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Where each run starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def row_of_entry(matrix: csr_matrix) -> np.ndarray:
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def with_data(matrix: csr_matrix, data: np.ndarray) -> csr_matrix:
+    """The same entries, holding other values."""
+    return csr_matrix((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def with_columns(matrix: csr_matrix, new_column: np.ndarray, width: int) -> csr_matrix:
+    """The same entries, with column c moved to new_column[c]."""
+    return csr_matrix((matrix.data, new_column[matrix.indices], matrix.indptr), shape=(matrix.shape[0], width))
+
+
+def keep_entries(matrix: csr_matrix, kept: np.ndarray) -> csr_matrix:
+    """Only the entries where `kept` is true. Unlike SciPy's own filters, this keeps a rating of 0."""
+    indptr = offsets_of(kept)[matrix.indptr]
+    return csr_matrix((matrix.data[kept], matrix.indices[kept], indptr), shape=matrix.shape)
+
+
+def compact(numbers: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of `numbers` (all below `size`), and a lookup from a value to its place among them."""
+    present = np.zeros(size, bool)
+    present[numbers] = True
+    return np.flatnonzero(present).astype(np.int32), np.cumsum(present, dtype=np.int32) - 1
+
+
+def row_dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("nk,nk->n", left, right)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1; a zero row stays zero."""
+    return rows / (np.sqrt(row_dots(rows, rows))[:, None] + F32(1e-9))
+
+
+def principal_axes(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and eigenvectors of a Gram matrix, with signs fixed so that rounding cannot flip an axis."""
+    energy, axes = np.linalg.eigh(gram.astype(np.float64))
+    axes *= np.where((axes**3).sum(axis=0) < 0, -1, 1)
+    return np.maximum(energy, 0).astype(F32), axes.astype(F32)

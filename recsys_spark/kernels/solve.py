@@ -1,0 +1,146 @@
+"""The half-step that every alternating model shares.
+
+For each row it lowers   ½ Σ w (t − m·x)² + ½ Σ d x² − p·x,   that is, it solves (MᵀWM + diag(d)) x = MᵀWt + p,
+where M holds the other side's vectors for the row's ratings.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys_spark.kernels.arrays import F32, row_dots
+from recsys_spark.kernels.tiles import Tiles
+
+_TILE_BYTES = 1 << 21  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
+_TILE_SLOTS = 1 << 14
+_TINY = F32(1e-30)
+
+Tile = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]  # rows (n), M (n, w, k), t (n, w), W (n, w)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Rows too long for one task, each summed up as [M t]ᵀW[M t]."""
+
+    rows: np.ndarray
+    grams: np.ndarray  # (n, k + 1, k + 1)
+    totals: np.ndarray  # (n, m): their part of `Evidence.totals`
+
+    def tile(self, basis: np.ndarray | None) -> Tile:
+        """k + 1 made-up ratings for each row that have the same moments, and so the same solution and error."""
+        energy, axes = np.linalg.eigh(self.grams)
+        root = (axes * np.sqrt(np.maximum(energy, 0))[:, None, :]).transpose(0, 2, 1).astype(F32)
+        vectors = root[:, :, :-1] if basis is None else root[:, :, :-1] @ basis
+        return self.rows, vectors, root[:, :, -1], None
+
+
+def moments_of(vectors: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """[M t]ᵀW[M t] of one row's ratings."""
+    joined = np.column_stack([vectors, target]).astype(np.float64)
+    return joined.T @ (joined if weight is None else joined * weight[:, None])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a block of rows has rated: the other side's vectors, with a target and a weight for each slot."""
+
+    tiles: Tiles
+    counts: np.ndarray  # ratings in each row, empty and long rows included
+    vectors: np.ndarray  # (columns, k)
+    target: np.ndarray
+    weight: np.ndarray | None = None
+    summed: np.ndarray | None = None  # (columns, m)
+    long_rows: Moments | None = None
+
+    def totals(self) -> np.ndarray:
+        """(rows, m): the sum of `summed` over each row's ratings."""
+        assert self.summed is not None
+        totals = np.zeros((len(self.counts), self.summed.shape[1]), F32)
+        totals[self.tiles.rows] = self.tiles.sum_by_row(_padded(self.summed))
+        if self.long_rows:
+            totals[self.long_rows.rows] = self.long_rows.totals
+        return totals
+
+    def solve(
+        self,
+        start: np.ndarray,
+        *,
+        diagonal: np.ndarray,
+        scale: np.ndarray,
+        steps: int,
+        pull: np.ndarray | None = None,
+        basis: np.ndarray | None = None,
+        step_size: float | None = None,
+    ) -> tuple[np.ndarray, float]:
+        """Take conjugate-gradient steps from `start` (rows, k). Returns the new rows and Σ w (t − m·x)².
+
+        `scale` is the preconditioner: an estimate of the diagonal of MᵀWM + diag(d). With an orthogonal `basis`,
+        `diagonal`, `scale` and `pull` are given along its axes. `step_size` replaces the exact line search.
+        """
+        solution = start.astype(F32) if basis is None else start @ basis
+        diagonal, scale = (np.broadcast_to(values, start.shape) for values in (diagonal, scale))
+        unrated = self.counts == 0
+        solution[unrated] = 0 if pull is None else pull[unrated] / diagonal[unrated]
+        error = 0.0
+        for rows, vectors, target, weight in self._gathered(basis):
+            prior = diagonal[rows], None if pull is None else pull[rows]
+            solution[rows], residual = _descend(
+                solution[rows], vectors, target, weight, prior, scale[rows], steps, step_size
+            )
+            error += float(np.vdot(residual, residual if weight is None else residual * weight))
+        return (solution if basis is None else solution @ basis.T), error
+
+    def _gathered(self, basis: np.ndarray | None) -> Iterator[Tile]:
+        padded = _padded(self.vectors, basis)
+        size = min(_TILE_SLOTS, _TILE_BYTES // padded[0].nbytes)
+        for rows, slots in self.tiles.rectangles(size):
+            shape = rows.stop - rows.start, -1
+            vectors = padded.take(self.tiles.columns[slots].reshape(shape), axis=0, mode="clip")
+            weight = None if self.weight is None else self.weight[slots].reshape(shape)
+            yield self.tiles.rows[rows], vectors, self.target[slots].reshape(shape), weight
+        if self.long_rows:
+            yield self.long_rows.tile(basis)
+
+
+def _padded(vectors: np.ndarray, basis: np.ndarray | None = None) -> np.ndarray:
+    padded = np.zeros((len(vectors) + 1, vectors.shape[1]), F32)
+    if basis is None:
+        padded[:-1] = vectors
+    else:
+        np.matmul(vectors, basis, out=padded[:-1])
+    return padded
+
+
+def _descend(
+    x: np.ndarray,
+    vectors: np.ndarray,
+    target: np.ndarray,
+    weight: np.ndarray | None,
+    prior: tuple[np.ndarray, np.ndarray | None],
+    scale: np.ndarray,
+    steps: int,
+    step_size: float | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Preconditioned conjugate gradients on one tile, in 1 + 2·steps passes over its vectors."""
+    diagonal, pull = prior
+    residual = target - (vectors @ x[:, :, None])[:, :, 0]
+    direction = previous = None
+    for _ in range(steps):
+        downhill = ((residual if weight is None else residual * weight)[:, None, :] @ vectors)[:, 0]
+        downhill -= diagonal * x
+        if pull is not None:
+            downhill += pull
+        scaled = downhill / scale
+        slope = size = row_dots(downhill, scaled)
+        if direction is not None and previous is not None:
+            scaled += (size / (previous + _TINY))[:, None] * direction
+            slope = row_dots(downhill, scaled)  # equal to `size` but for rounding, under which only this descends
+        direction, previous = scaled, size
+        change = (vectors @ direction[:, :, None])[:, :, 0]
+        curvature = row_dots(change, change if weight is None else change * weight)
+        curvature += row_dots(direction, diagonal * direction)
+        step = (slope / (curvature + _TINY))[:, None] if step_size is None else F32(step_size)
+        x += step * direction
+        residual -= step * change
+    return x, residual

@@ -1,0 +1,139 @@
+"""Exact top-N. Ties go to the lower column; −inf marks a column that cannot be chosen."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry
+
+NONE = -1
+_QUERIES, _SLAB = 256, 16_384
+
+
+class Ranked(NamedTuple):
+    """The best columns of each row, best first. A short row ends in columns of NONE with scores of −inf."""
+
+    columns: np.ndarray  # (rows, n) int32
+    scores: np.ndarray  # (rows, n) float32
+
+    @classmethod
+    def empty(cls, rows: int, n: int) -> "Ranked":
+        return cls(np.full((rows, n), NONE, np.int32), np.full((rows, n), -np.inf, F32))
+
+    def put(self, rows: np.ndarray | slice, other: "Ranked") -> None:
+        self.columns[rows], self.scores[rows] = other
+
+
+def best_of(columns: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
+    """Sort candidates (rows, m) by falling score, then by column, and keep n."""
+    # One int64 holds both sort keys: a float's bits order like the float once a negative one's are flipped.
+    bits = (F32(0) - scores).view(np.int32)
+    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | columns.astype(np.uint32)
+    if keys.shape[1] > 4 * n:
+        keys.partition(n - 1, axis=1)
+        keys = keys[:, :n]
+    keys = np.sort(keys, axis=1)[:, :n]
+    bits = (keys >> 32).astype(np.int32)
+    best = Ranked.empty(len(keys), n)
+    best.scores[:, : keys.shape[1]] = F32(0) - (bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(F32)
+    best.columns[:, : keys.shape[1]] = keys.astype(np.int32)
+    best.columns[best.scores == -np.inf] = NONE
+    return best
+
+
+def merge(first: Ranked, second: Ranked) -> Ranked:
+    """The best of two rankings that share no column, as long as the first."""
+    columns, scores = (np.hstack(pair) for pair in zip(first, second, strict=True))
+    return best_of(columns, scores, first.columns.shape[1])
+
+
+def top_n(scores: np.ndarray, n: int, labels: np.ndarray | None = None) -> Ranked:
+    """The n best of each row of (rows, width), where column c stands for labels[c].
+
+    The columns are dealt into groups. Only the n groups with the highest maxima can hold a winner.
+    """
+    rows, width = scores.shape
+    labels = np.arange(width, dtype=np.int32) if labels is None else labels
+    depth = int((width / n) ** 0.5 * 0.7)
+    if depth < 3:
+        return best_of(labels, scores, n)
+    groups = width // depth
+    maxima = scores[:, : depth * groups].reshape(rows, depth, groups).max(axis=1)
+    bar = np.maximum(np.partition(maxima, groups - n, axis=1)[:, groups - n, None], np.finfo(F32).min)
+    row, group = np.nonzero(maxima >= bar)
+    column = group[:, None] + groups * np.arange(depth)
+    pick, layer = np.nonzero(scores[row[:, None], column] >= bar[row])
+    rest_row, rest = np.nonzero(scores[:, depth * groups :] >= bar)  # the last few columns are in no group
+    row, column = np.r_[row[pick], rest_row], np.r_[column[pick, layer], rest + depth * groups]
+    return best_entries(row, labels[column], scores[row, column], rows, n)
+
+
+def best_entries(row: np.ndarray, column: np.ndarray, score: np.ndarray, rows: int, n: int) -> Ranked:
+    """The n best in each row, from loose (row, column, score) entries."""
+    order = np.argsort(row, kind="stable")
+    counts = np.bincount(row, minlength=rows)
+    starts = np.cumsum(counts) - counts
+    best = Ranked.empty(rows, n)
+    size_class = np.frexp(counts)[1]  # rows of similar length share a rectangle
+    for power in np.unique(size_class[counts > 0]):
+        chosen = np.flatnonzero(size_class == power)
+        place = np.arange(counts[chosen].max())
+        real = place < counts[chosen, None]
+        at = order[np.where(real, starts[chosen, None] + place, 0)]
+        best.put(chosen, best_of(column[at], np.where(real, score[at], -np.inf).astype(F32), n))
+    return best
+
+
+def strike_out(scores: np.ndarray, excluded: csr_matrix) -> np.ndarray:
+    scores[row_of_entry(excluded), excluded.indices] = -np.inf
+    return scores
+
+
+class ProductSearch:
+    """Finds the keys with the highest query·key + offset, exactly.
+
+    Keys are searched in slabs, most promising first. A query skips a slab whose bound
+    ‖query‖·max‖key‖ + max offset is below its n-th best so far.
+    """
+
+    def __init__(self, keys: np.ndarray, offsets: np.ndarray, allowed: np.ndarray, query_length: float = 1.0) -> None:
+        lengths = np.sqrt(row_dots(keys, keys))
+        usable = np.flatnonzero(allowed).astype(np.int32)
+        self._order = usable[np.argsort(-(query_length * lengths + offsets)[usable], kind="stable")]
+        self._place = np.full(len(keys), NONE, np.int32)
+        self._place[self._order] = np.arange(len(usable))
+        self._slabs = []
+        for start in range(0, len(usable), _SLAB):
+            members = self._order[start : start + _SLAB]
+            joined = np.vstack([keys[members].T, offsets[members]]).astype(F32, order="C")
+            self._slabs.append((start, members, joined, lengths[members].max(), offsets[members].max()))
+
+    def best(self, queries: np.ndarray, n: int, excluded: csr_matrix) -> Ranked:
+        best = Ranked.empty(len(queries), n)
+        for first in range(0, len(queries), _QUERIES):
+            batch = slice(first, first + _QUERIES)
+            best.put(batch, self._search(queries[batch], n, excluded[batch]))
+        return best
+
+    def _search(self, queries: np.ndarray, n: int, excluded: csr_matrix) -> Ranked:
+        best = Ranked.empty(len(queries), n)
+        lengths = np.sqrt(row_dots(queries, queries))
+        joined = np.column_stack([queries, np.ones(len(queries), F32)])
+        barred_row, barred_place = row_of_entry(excluded), self._place[excluded.indices]
+        for start, members, keys, longest, offset in self._slabs:
+            rounding = 1e-5 * (lengths * longest + abs(offset))
+            hopeful = lengths * longest + offset + rounding >= best.scores[:, -1]
+            rows = np.flatnonzero(hopeful)
+            if not len(rows):
+                continue
+            scores = joined[rows] @ keys
+            barred = hopeful[barred_row] & (barred_place >= start) & (barred_place < start + len(members))
+            scores[np.searchsorted(rows, barred_row[barred]), barred_place[barred] - start] = -np.inf
+            if start:
+                improved = scores.max(axis=1) >= best.scores[rows, -1]
+                rows, scores = rows[improved], scores[improved]
+                best.put(rows, merge(Ranked(best.columns[rows], best.scores[rows]), top_n(scores, n, members)))
+            else:
+                best = top_n(scores, n, members)
+        return best

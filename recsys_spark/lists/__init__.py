@@ -1,0 +1,1 @@
+"""Lists, predictions and neighbours, written once for all methods."""

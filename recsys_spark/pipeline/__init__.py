@@ -1,0 +1,1 @@
+"""The commands, from paths in to a published run."""

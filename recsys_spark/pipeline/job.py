@@ -1,0 +1,127 @@
+"""One command's frame: its inputs, its engine, and publishing what it made."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import import_module
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from recsys_spark.config import loading
+from recsys_spark.config.settings import Settings
+from recsys_spark.engine.base import Engine
+from recsys_spark.engine.planning import start_engine
+from recsys_spark.engine.rows import Rows
+from recsys_spark.errors import InputError
+from recsys_spark.ingest import columns, sources
+from recsys_spark.models.model import Model
+from recsys_spark.progress import Stages
+from recsys_spark.publish import store
+from recsys_spark.publish.runs import MANIFEST, Run
+from recsys_spark.redaction import redact
+from recsys_spark.storage import Folder
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Folder
+    manifest: dict[str, Any]
+    latest: bool
+
+
+class Job:
+    def __init__(self, spark: SparkSession, command: str, settings: Settings, run_id: str | None) -> None:
+        self.spark, self.settings, self.stages = spark, settings, Stages(spark)
+        self.run = Run(Folder.at(str(settings.paths.output), spark), command, run_id)
+        self._inputs: dict[str, dict[str, Any]] = {}
+        self._engine: Engine | None = None
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._engine:
+            self._engine.close()
+            self.run.scratch.delete()
+
+    def table(self, name: str) -> DataFrame | None:
+        """An input with the standard column names, if its path is set."""
+        location = getattr(self.settings.paths, name)
+        if location is None:
+            return None
+        self.keep_apart(location, name)
+        with self.stages(f"opening the {name}"):
+            frame = sources.read_table(self.spark, location, name)
+            self._inputs[name] = {"rows": frame.count(), "files": _digest(sorted(frame.inputFiles()))}
+        return columns.standard(frame, name, self.settings)
+
+    def keep_apart(self, location: str, name: str) -> None:
+        source, output = (f"{uri}/" for uri in (Folder.at(location, self.spark).uri, self.run.output.uri))
+        if source.startswith(output) or output.startswith(source):
+            raise InputError(
+                f"The output {self.run.output.uri} overlaps the {name} at {location}. Choose another --output."
+            )
+
+    def engine(self, stored_rows: int = 0) -> Engine:
+        """Call once the inputs are open: their size decides the engine."""
+        self.run.claim_output()
+        sizes = [stored_rows, *(facts["rows"] for name, facts in self._inputs.items() if name != "items")]
+        scratch = self.run.scratch / f"{self.run.started:%H%M%S%f}"
+        self._engine = start_engine(self.spark, max(sizes), self.settings.engine, scratch)
+        return self._engine
+
+    def publish(self, model: Model, tables: Mapping[str, Rows], *, with_model: bool = False) -> Outcome:
+        """Write the tables, then the manifest, then the pointer."""
+        path = self.run.fresh_path()
+        folder, intake = self.run.output / path, model.data.intake
+        if intake and intake.rejected.count:
+            tables = {**tables, "rejected": intake.rejected}
+        try:
+            with self.stages("writing the tables"):
+                for name, rows in tables.items():
+                    rows.write(folder / name)
+            if with_model:
+                store.save(model, folder / "model")
+            manifest = redact(self._manifest(model, tables))
+            (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        except BaseException:
+            folder.delete()
+            raise
+        return Outcome(folder, manifest, self.run.point_to(path))
+
+    def _manifest(self, model: Model, tables: Mapping[str, Rows]) -> dict[str, Any]:
+        data = model.data
+        libraries = {name: import_module(name).__version__ for name in ("recsys_spark", "numpy", "scipy", "pyarrow")}
+        return {
+            "format_version": store.FORMAT_VERSION,
+            "command": self.run.command,
+            "run_id": self.run.id,
+            "started": self.run.started.isoformat(),
+            "finished": datetime.now(UTC).isoformat(),
+            "versions": libraries | {"spark": self.spark.version, "python": platform.python_version()},
+            "settings": loading.as_dict(model.settings),
+            "engine": {"exchange": data.engine.name, "blocks": data.engine.blocks},
+            "inputs": self._inputs,
+            "input_fingerprint": _digest(self._inputs),
+            "data": {
+                "feedback": "implicit" if data.facts.implicit else "explicit",
+                "rating_scale": None if data.facts.implicit else [data.facts.low, data.facts.high],
+                "ratings": data.facts.ratings,
+                "users": data.facts.users,
+                "items": len(data.catalog),
+            },
+            "rows": data.intake and data.intake.counts() | {"rejected_by_reason": data.intake.reasons},
+            "tables": {name: rows.count for name, rows in tables.items()},
+            "cost_per_sweep": {
+                name: part.facts["costs"] for name, part in model.parts.items() if "costs" in part.facts
+            },
+            "seconds_per_stage": {name: round(seconds, 2) for name, seconds in self.stages.seconds.items()},
+        }
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,78 @@
+"""The Spark session of a command: the caller's, the submitted one, or a local one sized for this machine."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyspark
+from pyspark.sql import SparkSession
+
+from recsys_spark.errors import InputError
+
+_INSTALL_JAVA = (
+    "Install Java 17 or 21 (Debian or Ubuntu: sudo apt install openjdk-17-jre-headless; "
+    "macOS: brew install openjdk@17; others: https://adoptium.net), or point JAVA_HOME at it."
+)
+
+
+def local_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def require_java() -> None:
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=str(Path(home, "bin")) if home else None)
+    banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
+    version = re.search(r'version "(?:1\.)?(\d+)', banner)
+    if not version:
+        raise InputError(
+            f"Spark needs Java, and none was found in {f'JAVA_HOME ({home})' if home else 'PATH'}. {_INSTALL_JAVA}"
+        )
+    needed = 8 if pyspark.__version__.startswith("3.") else 17
+    if int(version[1]) < needed:
+        raise InputError(
+            f"Spark {pyspark.__version__} needs Java {needed}, but {java} is {version[1]}. {_INSTALL_JAVA}"
+        )
+
+
+def local_session(master: str | None = None) -> SparkSession:
+    require_java()
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30
+    logging = Path(__file__).with_name("quiet-log4j2.properties").as_uri()
+    settings = {
+        "spark.master": master or f"local[{local_cores()}]",
+        "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",  # most of the work is in Python
+        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={logging} -XX:+UseParallelGC",
+        "spark.sql.shuffle.partitions": str(local_cores()),
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    return SparkSession.builder.appName("recsys-spark").config(map=dict(settings)).getOrCreate()
+
+
+@contextmanager
+def command_session() -> Iterator[SparkSession]:
+    """Stops only a session that it started, and never overrides what was submitted."""
+    if spark := SparkSession.getActiveSession():
+        yield spark
+        return
+    if "SPARK_REMOTE" in os.environ:
+        spark = SparkSession.builder.getOrCreate()
+    elif "PYSPARK_GATEWAY_PORT" in os.environ:  # under spark-submit
+        pyspark.SparkContext._ensure_initialized()  # so that SparkConf sees the submitted settings
+        submitted = pyspark.SparkConf().setIfMissing("spark.log.level", "ERROR")
+        spark = SparkSession.builder.config(conf=submitted).getOrCreate()
+    else:
+        spark = local_session()
+    try:
+        yield spark
+    finally:
+        spark.stop()

@@ -1,0 +1,155 @@
+"""Single files and folders, wherever Spark writes. Spark's own writers make only folders of parts.
+
+Local paths and Spark Connect use PyArrow's file systems. Other paths on a classic session use Hadoop's, which has
+Spark's credentials.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from pyarrow import fs
+from pyspark.sql import SparkSession
+
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
+
+
+class Folder(ABC):
+    """A place in a file system: a folder or, where text is read and written, a file."""
+
+    uri: str
+    local: Path | None = None
+
+    @staticmethod
+    def at(location: str, spark: SparkSession | None) -> "Folder":
+        if spark is not None and not is_connect(spark):
+            place = HadoopFolder(spark, location)
+            if not place.uri.startswith("file:"):
+                return place
+            location = place.uri
+        if location.startswith("file:") or not _SCHEME.match(location):
+            path = Path(re.sub(r"^file:(//[^/]*)?", "", location)).resolve()
+            return ArrowFolder(fs.LocalFileSystem(), str(path), f"file://{path}")
+        system, inner = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
+        return ArrowFolder(system, inner.rstrip("/"), location.rstrip("/"))
+
+    @property
+    def pattern(self) -> str:
+        """The URI for Spark's readers, which take brackets and stars as a glob."""
+        return re.sub(r"([\[\]{}*?\\])", r"\\\1", self.uri)
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> "Folder": ...
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """What the folder holds; nothing if it does not exist."""
+
+    @abstractmethod
+    def read_text(self) -> str: ...
+
+    @abstractmethod
+    def write_text(self, text: str) -> None:
+        """Replace the file at one stroke: a reader sees the old text or the new."""
+
+    @abstractmethod
+    def delete(self) -> None: ...
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+class ArrowFolder(Folder):
+    def __init__(self, system: fs.FileSystem, path: str, uri: str) -> None:
+        self._system, self._path, self.uri = system, path, uri
+        self.local = Path(path) if system.type_name == "local" else None
+
+    def __truediv__(self, name: str) -> Folder:
+        return ArrowFolder(self._system, f"{self._path}/{name}", f"{self.uri}/{name}")
+
+    def exists(self) -> bool:
+        return bool(self._system.get_file_info(self._path).type != fs.FileType.NotFound)
+
+    def names(self) -> list[str]:
+        entries = self._system.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
+        return sorted(entry.base_name for entry in entries)
+
+    def read_text(self) -> str:
+        with self._system.open_input_stream(self._path) as file:
+            return str(file.read().decode())
+
+    def write_text(self, text: str) -> None:
+        parent, name = self._path.rsplit("/", 1)
+        renames = self._system.type_name in ("local", "hdfs")  # on object stores a single PUT is the atomic act
+        if renames:
+            self._system.create_dir(parent)
+        draft = f"{parent}/.{name}.{uuid4().hex}" if renames else self._path
+        with self._system.open_output_stream(draft) as file:
+            file.write(text.encode())
+        if renames:
+            self._system.move(draft, self._path)
+
+    def delete(self) -> None:
+        kind = self._system.get_file_info(self._path).type
+        if kind == fs.FileType.Directory:
+            self._system.delete_dir(self._path)
+        elif kind == fs.FileType.File:
+            self._system.delete_file(self._path)
+
+
+class HadoopFolder(Folder):
+    _OBJECT_STORES = ("s3", "s3a", "s3n", "gs", "oss", "cos", "cosn")
+
+    def __init__(self, spark: Any, location: str) -> None:
+        self._spark, self._hadoop = spark, spark._jvm.org.apache.hadoop.fs
+        self._settings = spark._jsparkSession.sessionState().newHadoopConf()
+        path = self._hadoop.Path(location)
+        self._system = path.getFileSystem(self._settings)
+        self._path = self._system.makeQualified(path)
+        self.uri = self._path.toString()
+
+    def __truediv__(self, name: str) -> Folder:
+        return HadoopFolder(self._spark, f"{self.uri}/{name}")
+
+    def exists(self) -> bool:
+        return bool(self._system.exists(self._path))
+
+    def names(self) -> list[str]:
+        entries = self._system.listStatus(self._path) if self.exists() else []
+        return sorted(entry.getPath().getName() for entry in entries)
+
+    def read_text(self) -> str:
+        stream = self._system.open(self._path)
+        try:
+            return bytes(self._spark._jvm.org.apache.commons.io.IOUtils.toByteArray(stream)).decode()
+        finally:
+            stream.close()
+
+    def write_text(self, text: str) -> None:
+        renames = self.uri.split(":")[0] not in self._OBJECT_STORES
+        draft = self._hadoop.Path(self._path.getParent(), f".{self._path.getName()}.{uuid4().hex}")
+        stream = self._system.create(draft if renames else self._path, True)
+        try:
+            stream.write(bytearray(text.encode()))
+        finally:
+            stream.close()
+        if renames:
+            self._rename_over(draft)
+
+    def _rename_over(self, draft: Any) -> None:
+        if self._system.rename(draft, self._path):
+            return
+        # HDFS refuses to rename onto a file; only FileContext offers the rename that replaces it atomically.
+        rename = getattr(self._hadoop, "Options$Rename")
+        options = self._spark.sparkContext._gateway.new_array(rename, 1)
+        options[0] = rename.OVERWRITE
+        self._hadoop.FileContext.getFileContext(self._path.toUri(), self._settings).rename(draft, self._path, options)
+
+    def delete(self) -> None:
+        self._system.delete(self._path, True)
