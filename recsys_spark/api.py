@@ -9,7 +9,8 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
-from recsys_spark.engine.planning import DRIVER_ROWS, start_engine
+from recsys_spark.engine import planning
+from recsys_spark.engine.planning import start_engine
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import columns
 from recsys_spark.lists import neighbors, predictions, recommendations
@@ -109,13 +110,13 @@ class RecommenderModel:
         self.close()
 
     def _with(self, settings: Mapping[str, Any] | None, key: str, n: int | None) -> Model:
-        layers = loading.as_dict(self.settings), settings or {}, {} if n is None else {key: n}
+        layers = self.settings.as_dict(), settings or {}, {} if n is None else {key: n}
         return replace(self._model, settings=loading.resolve(*layers))
 
     def _admit(self, frame: DataFrame, name: str) -> DataFrame:
         """A small model lives in the driver, and moves to the cluster to meet a table that is too large for that."""
         frame, model = columns.standard(frame, name, self.settings), self._model
-        if model.data.engine.name == "memory" and (rows := frame.count()) > DRIVER_ROWS:
+        if model.data.engine.name == "memory" and (rows := frame.count()) > planning.DRIVER_ROWS:
             description, tables = store.export(model)
             engine = start_engine(frame.sparkSession, rows, self.settings.engine)
             self._model = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)

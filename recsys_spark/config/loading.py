@@ -93,10 +93,6 @@ def resolve(*layers: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def as_dict(settings: Settings) -> dict[str, Any]:
-    return dict(_adapter().dump_python(settings, mode="json"))
-
-
 def _nearest(key: str, keys: list[str]) -> str:
     same_name = [known for known in keys if known.rpartition(".")[2] == key.rpartition(".")[2].lower()]
     return difflib.get_close_matches(key.lower(), same_name or keys, n=1, cutoff=0)[0]

@@ -3,7 +3,8 @@
 These are plain dataclasses, so that executors can hold them without pydantic, which checks them on the driver.
 """
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 Method = Literal["auto", "collaborative", "popular"]
@@ -83,3 +84,6 @@ class Settings(Section):
     recommend: Recommend = Recommend()
     neighbors: Neighbors = Neighbors()
     engine: EngineSettings = EngineSettings()
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(json.loads(json.dumps(asdict(self))))

@@ -11,7 +11,6 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
-from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
 from recsys_spark.engine.planning import start_engine
@@ -103,7 +102,7 @@ class Job:
             "started": self.run.started.isoformat(),
             "finished": datetime.now(UTC).isoformat(),
             "versions": libraries | {"spark": self.spark.version, "python": platform.python_version()},
-            "settings": loading.as_dict(model.settings),
+            "settings": model.settings.as_dict(),
             "engine": {"exchange": data.engine.name, "blocks": data.engine.blocks},
             "inputs": self._inputs,
             "input_fingerprint": _digest(self._inputs),

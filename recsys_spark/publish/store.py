@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Engine, Letter, Source, keep, report, send
@@ -76,7 +75,7 @@ def export(model: Model) -> tuple[dict[str, Any], dict[str, Rows]]:
     for table, columns in user_columns.items():
         tables[table] = Rows(data.engine, step.mail(table), pa.schema(columns), data.facts.users)
 
-    settings = {key: value for key, value in loading.as_dict(model.settings).items() if key not in _OF_ONE_RUN}
+    settings = {key: value for key, value in model.settings.as_dict().items() if key not in _OF_ONE_RUN}
     description = {"format_version": FORMAT_VERSION, "settings": settings, "facts": asdict(data.facts)}
     return description | {"parts": layout, "tables": sorted(tables)}, tables
 

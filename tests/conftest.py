@@ -1,0 +1,33 @@
+import pytest
+from hypothesis import settings
+
+from recsys_spark import InputError
+from recsys_spark.cli import main
+from recsys_spark.session import command_session
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark():
+    try:
+        with command_session() as session:
+            yield session
+    except InputError as error:
+        pytest.exit(str(error), returncode=2)
+
+
+@pytest.fixture
+def cli(spark, capsys):
+    """Run a command on the shared session. Returns what it printed."""
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert (stop.value.code or 0) == status, err
+        assert status == 1 or "Traceback" not in err
+        return out + err
+
+    return run
