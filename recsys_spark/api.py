@@ -29,8 +29,8 @@ class Recommender:
         self.settings = loading.resolve(loading.from_file(config) if config else {}, settings or {})
 
     def fit(self, ratings: DataFrame, items: DataFrame | None = None) -> "RecommenderModel":
-        spark, settings = ratings.sparkSession, self.settings
-        ratings = columns.standard(ratings, "ratings", settings)
+        settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
+        spark = ratings.sparkSession
         items = None if items is None else columns.standard(items, "items", settings)
         engine = start_engine(spark, ratings.count(), settings.engine)
         try:
@@ -44,11 +44,19 @@ class RecommenderModel:
     """A trained model. Its methods do their work at once, and return DataFrames that last until `close`."""
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._open: Model | None = model
+
+    @property
+    def _model(self) -> Model:
+        if self._open is None:
+            raise InputError("This model has been closed. Fit or load it again.")
+        return self._open
 
     @classmethod
     def load(cls, spark: SparkSession, path: str | Path, settings: Mapping[str, Any] | None = None) -> Self:
         """Open what `save` wrote, a command's output folder, or one run's folder."""
+        if not hasattr(spark, "createDataFrame"):
+            raise InputError("RecommenderModel.load takes the Spark session first, and then the path.")
         stored = training.StoredModel(spark, find_model(Folder.at(str(path), spark)), settings or {})
         return cls(stored.load(start_engine(spark, stored.rows, stored.settings.engine), Stages(spark)))
 
@@ -101,7 +109,9 @@ class RecommenderModel:
 
     def close(self) -> None:
         """Free the working files and caches, which otherwise go when the process ends."""
-        self._model.data.engine.close()
+        if self._open:
+            self._open.data.engine.close()
+        self._open = None
 
     def __enter__(self) -> Self:
         return self
@@ -110,8 +120,8 @@ class RecommenderModel:
         self.close()
 
     def _with(self, settings: Mapping[str, Any] | None, key: str, n: int | None) -> Model:
-        layers = self.settings.as_dict(), settings or {}, {} if n is None else {key: n}
-        return replace(self._model, settings=loading.resolve(*layers))
+        changes = settings or {}, {} if n is None else {key: n}
+        return replace(self._model, settings=training.changed(self.settings, self._model.parts, *changes))
 
     def _admit(self, frame: DataFrame, name: str) -> DataFrame:
         """A small model lives in the driver, and moves to the cluster to meet a table that is too large for that."""
@@ -119,5 +129,5 @@ class RecommenderModel:
         if model.data.engine.name == "memory" and (rows := frame.count()) > planning.DRIVER_ROWS:
             description, tables = store.export(model)
             engine = start_engine(frame.sparkSession, rows, self.settings.engine)
-            self._model = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)
+            self._open = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)
         return frame

@@ -12,7 +12,7 @@ import typer
 from recsys_spark import __version__, console
 from recsys_spark.config import loading
 from recsys_spark.errors import InputError
-from recsys_spark.pipeline import commands, demo
+from recsys_spark.pipeline import commands, demo, evaluating
 from recsys_spark.pipeline.job import Outcome
 from recsys_spark.redaction import redact
 from recsys_spark.session import command_session
@@ -70,6 +70,8 @@ _register(commands.train, "ratings output", "items")
 _register(commands.predict, "model pairs output")
 _register(commands.recommend, "model output", "users")
 _register(commands.neighbors, "model output")
+_register(evaluating.evaluate, "ratings output", "test items")
+_register(evaluating.tune, "ratings output", "items")
 _register(demo.demo, "", "output")
 
 

@@ -7,7 +7,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
+from tabulate import tabulate
 
 from recsys_spark.progress import log
 from recsys_spark.redaction import redact
@@ -28,9 +29,7 @@ class _Bar(logging.Handler):
         facts = vars(record)
         if "stage" in facts:
             self._progress.remove_task(self._task)
-            self._task = self._progress.add_task(record.getMessage(), total=None)
-        elif "done" in facts:
-            self._progress.update(self._task, completed=facts["done"], total=facts["of"])
+            self._task = self._progress.add_task(facts["stage"], total=facts.get("of"), completed=facts.get("done", 0))
         else:
             self._progress.console.print(self.format(record).strip(), markup=False, highlight=False)
 
@@ -40,7 +39,7 @@ def showing_progress() -> Iterator[None]:
     with ExitStack() as stack:
         handler: logging.Handler
         if sys.stderr.isatty():
-            columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
+            columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
             bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
             handler = _Bar(stack.enter_context(bar))
             handler.setFormatter(_Redacting())
@@ -53,9 +52,25 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
+def metrics_table(manifest: dict[str, Any]) -> str:
+    rows = manifest["metrics"]
+    if "users" in rows[0]:
+        groups = list(dict.fromkeys(row["users"] for row in rows))
+        rows = sorted(rows, key=lambda row: groups.index(row["users"]))
+    names = [name for name in rows[0] if name != "test_ratings" and any(row[name] is not None for row in rows)]
+    cells = [
+        [f"{row[n]:.4f}" if isinstance(row[n], float) else "" if row[n] is None else row[n] for n in names]
+        for row in rows
+    ]
+    title = f"Split: {manifest['split']}. Lists of {manifest['settings']['recommend']['n']}."
+    best = [f"Best changes: {manifest['best'] or 'none'}"] if "best" in manifest else []
+    return "\n".join([title, tabulate(cells, names, disable_numparse=True), *best, ""])
+
+
 def summary(uri: str, manifest: dict[str, Any], others: list[str], latest: bool) -> str:
     data, rows = manifest["data"], manifest["rows"]
-    lines = [f"Run {manifest['run_id']} is in {uri.removeprefix('file://')}"]
+    lines = [metrics_table(manifest)] if "metrics" in manifest else []
+    lines += [f"Run {manifest['run_id']} is in {uri.removeprefix('file://')}"]
     lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest["tables"].items()]
     lines += [f"  {name}" for name in others if name not in manifest["tables"]]
     lines.append(

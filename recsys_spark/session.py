@@ -5,11 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pyspark
+from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from recsys_spark.errors import InputError
@@ -40,22 +42,30 @@ def require_java() -> None:
         )
 
 
-def local_session(master: str | None = None) -> SparkSession:
+def local_session() -> SparkSession:
     require_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 8 << 30
-    logging = Path(__file__).with_name("quiet-log4j2.properties").as_uri()
     settings = {
-        "spark.master": master or f"local[{local_cores()}]",
+        "spark.master": f"local[{local_cores()}]",
         "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",  # most of the work is in Python
-        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={logging} -XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
         "spark.sql.shuffle.partitions": str(local_cores()),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.appName("recsys-spark").config(map=dict(settings)).getOrCreate()
+    conf = pyspark.SparkConf().setAppName("recsys-spark").setAll(list(settings.items()))
+    if pyspark.SparkContext._gateway is None:
+        # A failed job reaches Python as an exception, so the JVM's own output matters only if it cannot start.
+        with tempfile.TemporaryFile("w+") as noise:
+            try:
+                pyspark.SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": noise}))
+            except RuntimeError as error:
+                noise.seek(0)
+                raise RuntimeError(f"Spark did not start:\n{noise.read()[-2000:]}") from error
+    return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
 @contextmanager

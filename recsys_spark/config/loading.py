@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import Field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -15,23 +15,25 @@ from recsys_spark.errors import InputError
 
 Choices = dict[str, Any]  # by dotted key
 
+_AUTO_OR_POSITIVE = {f"{section}.regularization": 10**12 for section in ("model", "interest", "item_based")} | {
+    "item_based.head": 20_000
+}
+
 
 def declared(section: Any = Settings, prefix: str = "") -> Iterator[tuple[str, Field[Any]]]:
     """Every setting's dotted key and declaration."""
     for item in fields(section):
-        if is_dataclass(item.default):
-            yield from declared(item.default, f"{prefix}{item.name}.")
+        if is_dataclass(item.type):
+            yield from declared(item.type, f"{prefix}{item.name}.")
         else:
             yield prefix + item.name, item
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Choices:
-    """Nested tables and dotted keys alike become dotted keys. A setting whose value is a table stays whole."""
-    keys = dict(declared())
+    """Nested tables and dotted keys alike become dotted keys."""
     flat: Choices = {}
     for name, value in values.items():
-        key = prefix + name
-        flat |= flatten(value, f"{key}.") if isinstance(value, Mapping) and key not in keys else {key: value}
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
     return flat
 
 
@@ -62,7 +64,7 @@ def from_pairs(pairs: list[str]) -> Choices:
         except tomllib.TOMLDecodeError:
             value = text
         choices[key] = text if key in textual and not isinstance(value, str) else value
-    return choices
+    return flatten(choices)
 
 
 @cache
@@ -70,25 +72,36 @@ def _adapter() -> TypeAdapter[Settings]:
     return TypeAdapter(Settings)
 
 
-def resolve(*layers: Mapping[str, Any]) -> Settings:
-    """Check the choices and fill in the defaults. A later layer beats an earlier one."""
+def nested(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """The choices by section. A later layer beats an earlier one, and replaces a table such as `tune.grid` whole."""
     keys = dict(declared())
-    nested: dict[str, Any] = {}
+    tables = [key for key, item in keys.items() if get_origin(item.type) is dict]
+    chosen: Choices = {}
     for layer in layers:
+        if not isinstance(layer, Mapping):
+            raise InputError(f"Settings must be a dict, not {layer!r}. Give a TOML file as config=...")
+        entries: dict[str, Choices] = {}
         for key, value in flatten(layer).items():
-            table, _, entry = next(
-                ((k, ".", key[len(k) + 1 :]) for k in keys if key.startswith(f"{k}.")), (key, "", "")
-            )
-            if table not in keys:
+            if table := next((table for table in tables if key.startswith(f"{table}.")), None):
+                entries.setdefault(table, {})[key.removeprefix(f"{table}.")] = value
+            elif key in keys:
+                chosen[key] = value
+            else:
                 raise InputError(f"Unknown setting {key!r}. Did you mean {_nearest(key, list(keys))!r}?")
-            section, _, name = table.rpartition(".")
-            holder = nested.setdefault(section, {}) if section else nested
-            earlier = holder.get(name)
-            holder[name] = {**(earlier if isinstance(earlier, dict) else {}), entry: value} if entry else value
+        chosen |= entries
+    sections: dict[str, Any] = {}
+    for key, value in chosen.items():
+        section, _, name = key.rpartition(".")
+        (sections.setdefault(section, {}) if section else sections)[name] = value
+    return sections
+
+
+def resolve(*layers: Mapping[str, Any]) -> Settings:
+    """Check the choices and fill in the defaults."""
     try:
-        settings = _adapter().validate_python(nested)
+        settings = _adapter().validate_python(nested(*layers))
     except ValidationError as error:
-        raise InputError(_explain(error, list(keys))) from None
+        raise InputError(_explain(error, list(dict(declared())))) from None
     _check_together(settings)
     return settings
 
@@ -110,7 +123,7 @@ def _explain(error: ValidationError, keys: list[str]) -> str:
 def _check_together(settings: Settings) -> None:
     if settings.rating_scale and settings.rating_scale[0] >= settings.rating_scale[1]:
         raise InputError(f"Setting rating_scale = {list(settings.rating_scale)}: should be [lowest, highest].")
-    if settings.model.regularization != "auto" and settings.model.regularization <= 0:
-        raise InputError(
-            f"Setting model.regularization = {settings.model.regularization}: should be above 0, or 'auto'."
-        )
+    given = flatten(settings.as_dict())
+    for key, most in _AUTO_OR_POSITIVE.items():
+        if given[key] != "auto" and not 0 < given[key] <= most:
+            raise InputError(f"Setting {key} = {given[key]}: should be above 0 and at most {most:,}, or 'auto'.")

@@ -1,6 +1,7 @@
 """Prints docs/settings.md: python -m recsys_spark.config.page."""
 
 import json
+from dataclasses import MISSING
 from typing import Literal, get_args, get_origin
 
 from recsys_spark.config.loading import declared
@@ -23,7 +24,7 @@ def page() -> str:
         literals = [kind for kind in (item.type, *get_args(item.type)) if get_origin(kind) is Literal]
         values = [f"`{value}`" for kind in literals for value in get_args(kind)]
         values += [f"{sign} {item.metadata[name]:,}" for name, sign in _LIMITS.items() if name in item.metadata]
-        default = "" if item.default is None else f"`{json.dumps(item.default)}`"
+        default = "" if item.default in (None, MISSING) else f"`{json.dumps(item.default)}`"
         meaning = item.metadata["description"].replace("|", "\\|")
         rows.append(f"| `{key}` | {default} | {meaning} | {', '.join(values)} |\n")
     return _HEAD + "".join(rows)

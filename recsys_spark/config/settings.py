@@ -7,11 +7,16 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
-Method = Literal["auto", "collaborative", "popular"]
+Method = Literal["auto", "collaborative", "interest", "popular"]
+ContentKind = Literal["number", "raw", "category", "list", "text", "vector", "ignore"]
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
     return field(default=default, metadata={"description": description, **limits})
+
+
+def table(description: str) -> Any:
+    return field(default_factory=dict, metadata={"description": description})
 
 
 class Section:
@@ -22,6 +27,7 @@ class Section:
 class Paths(Section):
     ratings: str | None = setting(None, "Ratings or clicks: user_id, item_id, and optionally rating and timestamp")
     items: str | None = setting(None, "Items: item_id, optionally title, and any content columns")
+    test: str | None = setting(None, "Held-out ratings; without them the ratings are split")
     pairs: str | None = setting(None, "Pairs to predict: user_id, item_id")
     users: str | None = setting(None, "Users to make lists for: user_id")
     model: str | None = setting(None, "An output folder (its latest run is used) or one run's folder")
@@ -53,6 +59,31 @@ class ModelSettings(Section):
 
 
 @dataclass(frozen=True)
+class Content(Section):
+    columns: dict[str, ContentKind] = table('How to read item columns, as in `content.columns.year = "category"`')
+    max_features: int = setting(1000, "The most common features are kept, up to this many", ge=1, le=5000)
+
+
+@dataclass(frozen=True)
+class InterestSettings(Section):
+    regularization: Literal["auto"] | float = setting(
+        "auto", "λ of the interest model; `auto` chooses on validation rows"
+    )
+    confidence: float = setting(2.0, "α: how much more a pick counts than a pair that was not picked", gt=0)
+    sweeps: int = setting(6, "Most sweeps of the interest model", ge=1, le=10_000)
+
+
+@dataclass(frozen=True)
+class ItemBased(Section):
+    regularization: Literal["auto"] | float = setting(
+        "auto", "λ of the learned weights; `auto` chooses on validation rows"
+    )
+    head: Literal["auto"] | int = setting(
+        "auto", "How many of the most rated items get learned weights; at most 20,000"
+    )
+
+
+@dataclass(frozen=True)
 class Recommend(Section):
     method: Method = setting("auto", "How lists are made")
     n: int = setting(10, "Length of each list", ge=1, le=10_000)
@@ -62,6 +93,31 @@ class Recommend(Section):
 @dataclass(frozen=True)
 class Neighbors(Section):
     n: int = setting(10, "Neighbours of each item", ge=1, le=10_000)
+    vectors: Literal["joined", "rating", "interest", "content"] = setting(
+        "joined", "Which of the items' vectors are compared"
+    )
+    metric: Literal["euclidean", "cosine"] = setting("euclidean", "‖a − b‖, or 1 − cos(a, b)")
+    min_ratings: int | None = setting(
+        None, "Fewest ratings to be another's neighbour; by default 5, or less on thin data", ge=0
+    )
+
+
+@dataclass(frozen=True)
+class Evaluate(Section):
+    split: Literal["auto", "random", "last", "time"] = setting("auto", "`auto` is `time` where there are timestamps")
+    test_share: float = setting(0.2, "The share of rows that the random and time splits hold out", gt=0, lt=1)
+    liked: float | None = setting(None, "The lowest rating that counts as liked; by default the first from the mean up")
+    methods: tuple[Method, ...] = setting((), "The methods to compare; by default all that the data allows")
+
+
+@dataclass(frozen=True)
+class Tune(Section):
+    metric: Literal["auto", "ndcg", "map", "precision", "recall", "hit_rate", "rmse", "mae"] = setting(
+        "auto", "`auto` is `rmse` for the collaborative method, and otherwise `ndcg`"
+    )
+    grid: dict[str, list[Any]] = table(
+        "Values to try, as in `tune.grid.model.rank = [16, 64]`; by default a small grid"
+    )
 
 
 @dataclass(frozen=True)
@@ -81,8 +137,13 @@ class Settings(Section):
     columns: Columns = Columns()
     input: Input = Input()
     model: ModelSettings = ModelSettings()
+    content: Content = field(default_factory=Content)
+    interest: InterestSettings = InterestSettings()
+    item_based: ItemBased = ItemBased()
     recommend: Recommend = Recommend()
     neighbors: Neighbors = Neighbors()
+    evaluate: Evaluate = Evaluate()
+    tune: Tune = field(default_factory=Tune)
     engine: EngineSettings = EngineSettings()
 
     def as_dict(self) -> dict[str, Any]:

@@ -10,7 +10,13 @@ from recsys_spark.config.settings import Columns, Settings
 from recsys_spark.engine.base import Source
 from recsys_spark.errors import InputError
 
-_ID_ROLES = {"ratings": ("user", "item"), "pairs": ("user", "item"), "items": ("item",), "users": ("user",)}
+_ID_ROLES = {
+    "ratings": ("user", "item"),
+    "test": ("user", "item"),
+    "pairs": ("user", "item"),
+    "items": ("item",),
+    "users": ("user",),
+}
 _STANDARD = {"user": "user_id", "item": "item_id", "rating": "rating", "timestamp": "timestamp", "title": "title"}
 
 
@@ -26,7 +32,7 @@ def quoted(name: str) -> Column:
 
 def _find(frame: DataFrame, role: str, columns: Columns, table: str) -> str | None:
     chosen = getattr(columns, role)
-    name = next((name for name in (chosen, _STANDARD[role]) if name in frame.columns), None)
+    name = next((name for name in (chosen or _STANDARD[role],) if name in frame.columns), None)
     if chosen == "" or (name is None and chosen is None and role not in ("user", "item")):
         return None
     if name is None:
@@ -47,9 +53,13 @@ def _id(frame: DataFrame, role: str, columns: Columns, table: str) -> Column:
 
 def standard(frame: DataFrame, table: str, settings: Settings) -> DataFrame:
     """`table` is ratings, items, pairs or users."""
+    if not hasattr(type(frame), "sparkSession"):
+        raise InputError(
+            f"The {table} must be a Spark DataFrame, not {type(frame).__name__}. Use spark.createDataFrame."
+        )
     columns = settings.columns
     chosen = [_id(frame, role, columns, table) for role in _ID_ROLES[table]]
-    if table == "ratings":
+    if table in ("ratings", "test"):
         found = {role: _find(frame, role, columns, table) for role in ("rating", "timestamp")}
         chosen += [quoted(name).alias(role) for role, name in found.items() if name]
     if table == "items":

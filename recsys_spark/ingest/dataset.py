@@ -12,15 +12,13 @@ from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Engine, Letter, Source, Step, keep, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.layout import Layout, Placement
-from recsys_spark.engine.rows import Rows
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import history, ids, screening
-from recsys_spark.ingest.columns import id_type
+from recsys_spark.ingest import ids, intake
 from recsys_spark.ingest.ids import IdKind
+from recsys_spark.ingest.intake import Intake, Screened
 from recsys_spark.ingest.items import MOST_ITEMS, ItemTable
-from recsys_spark.ingest.scale import Reading, Spread, interpret
+from recsys_spark.ingest.scale import Reading, Spread
 from recsys_spark.kernels.arrays import with_columns
-from recsys_spark.progress import log
 
 
 @dataclass(frozen=True)
@@ -46,26 +44,19 @@ class Facts:
     mean: float
     deviation: float
     liked: float  # a rating from here up counts as liked
+    typical: float  # the median of the values above 0
     users: int
     ratings: int
     timed: bool
     user_kind: IdKind
     item_kind: IdKind
 
-
-@dataclass(frozen=True)
-class Intake:
-    """What became of the rows that were read."""
-
-    read: int
-    duplicates: int
-    reasons: dict[str, int]
-    rejected: Rows
-    spread: Spread
-
-    def counts(self) -> dict[str, int]:
-        used = self.read - self.duplicates - self.rejected.count
-        return {"read": self.read, "used": used, "duplicates": self.duplicates, "rejected": self.rejected.count}
+    def reading(self, counted: bool = True) -> Reading:
+        """How further ratings are to be read, to go with these. One may lie a little off the scale seen so far."""
+        margin = (self.high - self.low) / 2
+        return (
+            Reading(True, counted=counted) if self.implicit else Reading(False, self.low - margin, self.high + margin)
+        )
 
 
 @dataclass
@@ -85,53 +76,19 @@ class Dataset:
 
 def ingest(engine: Engine, ratings: Source, items: ItemTable | None, settings: Settings) -> Dataset:
     """`ratings` has the standard column names."""
-    cleaned, reading, intake = clean_ratings(engine, ratings, settings)
-    kinds = IdKind.of(id_type(ratings, "user_id")), IdKind.of(id_type(ratings, "item_id"))
-    data = assemble(cleaned, reading.implicit, kinds, items, settings)
-    data.intake = intake
-    return data
-
-
-def clean_ratings(
-    engine: Engine, ratings: Source, settings: Settings, reading: Reading | None = None
-) -> tuple[Step, Reading, Intake]:
-    screened = engine.scatter(ratings, partial(screening.screen, engine.blocks))
-    chunks = list(screened.reports())
-    read, most = sum(int(chunk["rows"]) for chunk in chunks), settings.input.max_rejected
-    if not read:
-        raise InputError("The ratings have no rows. Check the path, and any filter.")
-    screening.count_rejected(chunks, read, most)
-    reading = reading or interpret(Spread.of(chunks) if "levels" in chunks[0] else None, settings)
-    if "levels" not in chunks[0]:
-        reading = Reading(reading.implicit, counted=False)
-    ticks = screening.ticks_per_second(max(chunk["latest"] for chunk in chunks))
-
-    task = partial(_clean, reading, ticks, engine.blocks)
-    cleaned = engine.run(task, pieces=screened.mail("pieces"), rejected=screened.mail("rejected"))
-    engine.release(screened.mail("pieces"), screened.mail("rejected"))
-    blocks = list(cleaned.reports())
-    reasons = screening.count_rejected(chunks + blocks, read, most)
-    for reason, count in reasons.items():
-        log.warning("Set aside %s rows: %s", f"{count:,}", reason)
-    rejected = Rows(engine, cleaned.mail("rejected"), screening.REJECTED, sum(reasons.values()))
-    repeats = sum(int(block["repeats"]) for block in blocks)
-    return cleaned, reading, Intake(read, repeats, reasons, rejected, Spread.of(blocks))
-
-
-def _clean(
-    reading: Reading, ticks: float, blocks: int, block: int, pieces: list[Cell], rejected: list[Cell]
-) -> Iterator[Letter]:
-    yield from (keep("rejected", cell) for cell in rejected)
-    yield from history.clean(reading, ticks, blocks, block, pieces)
+    screened = intake.screen(engine, ratings, settings)
+    cleaned, account = intake.clean(screened, settings)
+    return assemble(cleaned, screened, account, items, settings)
 
 
 def assemble(
-    described: Step, implicit: bool, kinds: tuple[IdKind, IdKind], items: ItemTable | None, settings: Settings
+    described: Step, screened: Screened, account: Intake, items: ItemTable | None, settings: Settings
 ) -> Dataset:
-    """Number the items of histories that a step has described."""
+    """Number the items of cleaned histories."""
+    kinds, blocks = screened.kinds, list(described.reports())
     engine = described.engine
     rated = cells.concat(list(engine.run(_add_item_sums, sums=described.mail("item_sums")).reports()))
-    item_kind = IdKind.of(kinds[1].arrow, [ids.first_odd(rated["item_id"])])
+    item_kind = IdKind.of(kinds[1].arrow, (block["odd_item"] for block in blocks))
     item_ids, (place, _) = ids.unite([rated["item_id"], items.ids if items else rated["item_id"][:0]])
     if len(item_ids) > MOST_ITEMS:
         raise InputError(f"There are {len(item_ids):,} items; the limit is {MOST_ITEMS:,}. Are the id columns swapped?")
@@ -143,8 +100,8 @@ def assemble(
 
     numbered = engine.run(partial(_number_items, item_ids), history=described.kept("history"))
     engine.release(described.kept("history"), described.mail("item_sums"))
-    facts = _facts(list(described.reports()), implicit, kinds[0], item_kind, settings)
-    return Dataset(engine, numbered.kept("history"), catalog, facts, settings.engine.row_cap)
+    facts = _facts(blocks, screened.reading.implicit, kinds[0], item_kind, settings)
+    return Dataset(engine, numbered.kept("history"), catalog, facts, settings.engine.row_cap, account)
 
 
 def _add_item_sums(block: int, sums: list[Cell]) -> Iterator[Letter]:
@@ -166,6 +123,7 @@ def _facts(blocks: list[Cell], implicit: bool, user_kind: IdKind, item_kind: IdK
     scatter = squares - 2 * (mean - shift) * (total - count * shift) + count * (mean - shift) ** 2
     spread = Spread.of(blocks)
     low, high = settings.rating_scale or (spread.levels[0], spread.levels[-1])
+    positive = spread.levels > 0
     return Facts(
         implicit=implicit,
         low=float(low),
@@ -173,6 +131,7 @@ def _facts(blocks: list[Cell], implicit: bool, user_kind: IdKind, item_kind: IdK
         mean=float(mean),
         deviation=float(np.sqrt(max(scatter.sum(), 0) / count.sum())) or 1.0,
         liked=float(spread.levels[min(np.searchsorted(spread.levels, mean), len(spread.levels) - 1)]),
+        typical=Spread(spread.levels[positive], spread.counts[positive]).quantile(0.5) if positive.any() else 1.0,
         users=sum(int(block["users"]) for block in blocks),
         ratings=int(count.sum()),
         timed=any(block["timed"] for block in blocks),

@@ -15,21 +15,23 @@ from recsys_spark.engine.base import Letter, keep, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.scale import Reading, histogram
-from recsys_spark.ingest.screening import rejected, tally
-from recsys_spark.kernels.arrays import F32, compact, offsets_of
+from recsys_spark.ingest.screening import rejected
+from recsys_spark.kernels.arrays import F32, compact, offsets_of, with_data
 
 
-def clean(reading: Reading, ticks: float, blocks: int, block: int, pieces: list[Cell]) -> Iterator[Letter]:
-    """Set aside values that are off the scale, then merge repeats."""
-    pieces, strays = _within_scale(reading, ticks, pieces)
-    for stray in strays:
-        yield send("rejected", block, stray)
-    history, values = merge(pieces, add=reading.implicit)
-    repeats = sum(len(piece["user"]) for piece in pieces) - len(values)
-    yield from describe(history, values, blocks, repeats=repeats, **tally(strays))
+def users_of(history: Cell, rows: np.ndarray) -> Cell:
+    chosen = {"user_id": history["user_id"].take(rows), "ratings": history["ratings"][rows]}
+    return chosen | (
+        {"times": with_data(history["ratings"], history["times"])[rows].data} if "times" in history else {}
+    )
 
 
-def _within_scale(reading: Reading, ticks: float, pieces: list[Cell]) -> tuple[list[Cell], list[Cell]]:
+def rows_of(piece: Cell, rows: np.ndarray) -> Cell:
+    return piece | {name: piece[name][rows] for name in ("user", "item", "value", "time") if name in piece}
+
+
+def within_scale(reading: Reading, ticks: float, pieces: list[Cell]) -> tuple[list[Cell], list[Cell]]:
+    """The pieces with values as read and times in seconds, and the rows that were off the scale."""
     kept, strays = [], []
     for piece in map(dict, pieces):
         if "value" in piece and (off := (piece["value"] < reading.low) | (piece["value"] > reading.high)).any():
@@ -38,7 +40,7 @@ def _within_scale(reading: Reading, ticks: float, pieces: list[Cell]) -> tuple[l
                 f"rating outside {reading.low:g} to {reading.high:g}" if reading.high < np.inf else "negative count"
             )
             strays.append(rejected(users, items, pa.array(piece["value"][off]), reason))
-            piece |= {name: piece[name][~off] for name in ("user", "item", "value", "time") if name in piece}
+            piece = rows_of(piece, ~off)
         if not reading.counted:
             piece["value"] = np.ones(len(piece["user"]))
         if "time" in piece and ticks != 1:
@@ -115,6 +117,7 @@ def describe(history: Cell, values: np.ndarray, blocks: int, **facts: object) ->
         squares=np.square(values - shift).sum(),
         timed="times" in history and bool(np.isfinite(history["times"]).any()),
         odd_user=ids.first_odd(history["user_id"]),
+        odd_item=ids.first_odd(item_ids),
         **histogram(values),
         **facts,
     )

@@ -64,10 +64,14 @@ def distinct(column: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
     return as_text(encoded.dictionary), np.asarray(encoded.indices)
 
 
+def text_order(ids: pa.Array) -> np.ndarray:
+    return np.asarray(pc.sort_indices(ids)).astype(np.int64)
+
+
 def unite(lists: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
     """All ids once, in text order, and where each list's ids went."""
     encoded = pa.concat_arrays([pa.array([], pa.string()), *lists]).dictionary_encode()
-    order = np.asarray(pc.sort_indices(encoded.dictionary)).astype(np.int64)
+    order = text_order(encoded.dictionary)
     place = np.empty(len(order), np.int32)
     place[order] = np.arange(len(order))
     ends = np.cumsum([len(ids) for ids in lists], dtype=np.int64)

@@ -52,3 +52,9 @@ def principal_axes(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     energy, axes = np.linalg.eigh(gram.astype(np.float64))
     axes *= np.where((axes**3).sum(axis=0) < 0, -1, 1)
     return np.maximum(energy, 0).astype(F32), axes.astype(F32)
+
+
+def gram(rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Σ weight · row·rowᵀ."""
+    weighted = rows if weights is None else rows * np.sqrt(weights, dtype=F32)[:, None]
+    return (weighted.T @ weighted).astype(np.float64)

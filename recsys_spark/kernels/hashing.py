@@ -33,6 +33,11 @@ def uniform(hashes: np.ndarray, seed: int) -> np.ndarray:
     return (mix(hashes, seed) >> np.uint64(11)) / 2.0**53
 
 
+def pair_draws(user_hashes: np.ndarray, item_hashes: np.ndarray, seed: int) -> np.ndarray:
+    """A number in [0, 1) for each pair; user 42 with item 7 does not get that of user 7 with item 42."""
+    return uniform(user_hashes ^ mix(item_hashes), seed)
+
+
 def random_vectors(hashes: np.ndarray, width: int, seed: int) -> np.ndarray:
     """(n, width) float32 with mean 0 and variance 1."""
     columns = [uniform(hashes ^ key, seed).astype(np.float32) for key in mix(np.arange(width))]

@@ -36,7 +36,7 @@ class Forecast:
         facts = model.data.facts
         main = model.factor_scorer(model.main_part, "interest" if facts.implicit else "collaborative")
         new_item_mean = model.part(model.main_part).facts["new_item_mean"]
-        predictor = method if isinstance(method, Predictor) and not facts.implicit else main
+        predictor = method if isinstance(method, Predictor) and method.rates else main
         return cls(predictor, main, new_item_mean, None if facts.implicit else (facts.low, facts.high))
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from recsys_spark.engine.base import Letter, Source, keep, report
+from recsys_spark.engine.base import Channel, Letter, Source, keep, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.rows import Rows
 from recsys_spark.ingest import ids, requests
@@ -39,8 +39,24 @@ class Lister:
     allowed: np.ndarray
     n: int
 
-    def picks(self, cells: dict[str, Cell], rows: np.ndarray) -> Picks:
-        """Lists for a block's user rows, which may be UNKNOWN."""
+    @classmethod
+    def of(cls, model: Model, scorer: Scorer, fallback: Scorer | None = None) -> "Lister":
+        settings, items = model.settings.recommend, len(model.data.catalog)
+        return cls(
+            scorer, fallback or FALLBACKS[settings.fallback](model), np.ones(items, bool), min(settings.n, items)
+        )
+
+    @property
+    def inputs(self) -> dict[str, Channel]:
+        return self.scorer.inputs
+
+    def lists(self, cells: dict[str, Cell], rows: np.ndarray) -> Iterator[tuple[int, Picks]]:
+        """Lists for a block's user rows, which may be UNKNOWN, in bounded batches, each with its first place."""
+        at_once = max(1, _ENTRIES_AT_ONCE // self.n)
+        for first in range(0, len(rows), at_once):
+            yield first, self._picks(cells, rows[first : first + at_once])
+
+    def _picks(self, cells: dict[str, Cell], rows: np.ndarray) -> Picks:
         known = rows != UNKNOWN
         users = Users(cells, rows)
         seen = users[known].ratings
@@ -57,18 +73,15 @@ class Lister:
 
 def recommend(model: Model, users: Source | None = None) -> Lists:
     """Lists for the users of a table with the standard column name, or for all users of the model."""
-    data, settings = model.data, model.settings.recommend
-    scorer = scorer_for(model)
-    forecast = Forecast.of(model, scorer)
-    allowed = np.ones(len(data.catalog), bool)
-    lister = Lister(scorer, FALLBACKS[settings.fallback](model), allowed, min(settings.n, len(data.catalog)))
+    data, scorer = model.data, scorer_for(model)
+    lister, forecast = Lister.of(model, scorer), Forecast.of(model, scorer)
     with model.stages("making lists"):
         request = None if users is None else requests.route(data, users, "users")
         step = data.engine.run(
             partial(_recommend, lister, forecast, data.catalog.ids),
             pieces=request.pieces if request else None,
             history=data.history,
-            **scorer.inputs | forecast.inputs,
+            **lister.inputs | forecast.inputs,
         )
         sums = step.sums()
     types = request.types["user_id"] if request else data.facts.user_kind.arrow, data.facts.item_kind.arrow
@@ -86,9 +99,8 @@ def _recommend(
 ) -> Iterator[Letter]:
     user_ids = cells["history"]["user_id"] if pieces is None else ids.unite_pieces(pieces, "user")[0]
     rows = ids.numbers_in(user_ids, cells["history"]["user_id"])
-    written, at_once = 0, max(1, _ENTRIES_AT_ONCE // lister.n)
-    for first in range(0, len(rows), at_once):
-        picks = lister.picks(cells, rows[first : first + at_once])
+    written = 0
+    for first, picks in lister.lists(cells, rows):
         filled = user, place = np.nonzero(picks.items != NONE)
         items = picks.items[filled]
         values, sources = forecast(cells, rows[first + user], items)

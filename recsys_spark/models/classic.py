@@ -10,11 +10,12 @@ from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.layout import Side
 from recsys_spark.engine.sweeps import Lookup, Objective, steps_from
 from recsys_spark.ingest.dataset import Dataset
-from recsys_spark.kernels.arrays import F32, principal_axes
+from recsys_spark.kernels.arrays import F32, gram, principal_axes
 from recsys_spark.kernels.hashing import hash_text, random_vectors
 from recsys_spark.kernels.solve import Evidence
 
 START_SIZE = 0.1
+DAMPING = 5.0
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,13 @@ class Classic(Objective):
             steps=steps_from(state, self.steps),
         )
         squares = np.square(factors).sum(dtype=np.float64)
-        return {"factors": factors}, {"error": error, "squares": squares, "gram": _gram(factors, evidence.counts)}
+        return {"factors": factors}, {"error": error, "squares": squares, "gram": gram(factors, evidence.counts)}
 
     def learn(self, side: Side, sums: Cell) -> Self:
         learned = replace(self, gram=sums["gram"] / self.ratings)
         if side is Side.USERS:
             return replace(learned, user_squares=sums["squares"])
         return replace(learned, cost=float(sums["error"] + self.penalty * (self.user_squares + sums["squares"])) / 2)
-
-
-def _gram(factors: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    weighted = factors * np.sqrt(counts, dtype=F32)[:, None]
-    return (weighted.T @ weighted).astype(np.float64)
 
 
 def item_means(data: Dataset, damping: float) -> np.ndarray:
@@ -75,5 +71,5 @@ def start(
         size = F32(START_SIZE * data.facts.deviation**0.5)
         factors = random_vectors(hash_text(catalog.ids), model.rank, settings.seed) * size
     penalty = 10 * data.facts.deviation if model.regularization == "auto" else model.regularization
-    gram = _gram(factors, catalog.counts) / data.facts.ratings
-    return Classic(means.astype(F32), penalty, model.steps, data.facts.ratings, gram), {"factors": factors}
+    mean_gram = gram(factors, catalog.counts) / catalog.counts.sum()
+    return Classic(means.astype(F32), penalty, model.steps, data.facts.ratings, mean_gram), {"factors": factors}

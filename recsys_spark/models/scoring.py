@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.config.settings import Method
 from recsys_spark.engine.base import Channel
 from recsys_spark.engine.cells import Cell
-from recsys_spark.kernels.arrays import F32, row_dots
+from recsys_spark.kernels.arrays import F32, row_dots, with_data
 from recsys_spark.kernels.topn import ProductSearch, Ranked, strike_out, top_n
 
 SOURCES = (*get_args(Method), "item_mean", "user_mean", "global_mean")
@@ -48,6 +48,12 @@ class Users:
     def ratings(self) -> csr_matrix:
         return self.of("history", "ratings")
 
+    @property
+    def times(self) -> csr_matrix:
+        history = self.cells["history"]
+        ratings = history["ratings"]
+        return with_data(ratings, history["times"] if "times" in history else np.full(ratings.nnz, np.nan))[self.rows]
+
 
 class Limits(NamedTuple):
     allowed: np.ndarray  # for each item
@@ -79,6 +85,7 @@ class Picks(NamedTuple):
 class Scorer(ABC):
     source: str
     inputs: dict[str, Channel]  # what `Users.of` must be able to find
+    rates = False  # whether it is a `Predictor` of ratings
 
     @abstractmethod
     def scores(self, users: Users) -> np.ndarray:
@@ -117,6 +124,7 @@ class FactorScorer(Predictor):
     inputs: dict[str, Channel]
     means: np.ndarray
     factors: np.ndarray
+    rates: bool
 
     def scores(self, users: Users) -> np.ndarray:
         scores = users.of(self.part, "factors") @ self.factors.T

@@ -73,7 +73,15 @@ class Job:
         self._engine = start_engine(self.spark, max(sizes), self.settings.engine, scratch)
         return self._engine
 
-    def publish(self, model: Model, tables: Mapping[str, Rows], *, with_model: bool = False) -> Outcome:
+    def publish(
+        self,
+        model: Model,
+        tables: Mapping[str, Rows],
+        *,
+        with_model: bool = False,
+        notes: Mapping[str, Any] | None = None,
+        files: Mapping[str, str] | None = None,
+    ) -> Outcome:
         """Write the tables, then the manifest, then the pointer."""
         path = self.run.fresh_path()
         folder, intake = self.run.output / path, model.data.intake
@@ -85,7 +93,9 @@ class Job:
                     rows.write(folder / name)
             if with_model:
                 store.save(model, folder / "model")
-            manifest = redact(self._manifest(model, tables))
+            for name, text in (files or {}).items():
+                (folder / name).write_text(text)
+            manifest = redact(self._manifest(model, tables) | dict(notes or {}))
             (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
         except BaseException:
             folder.delete()
@@ -111,12 +121,22 @@ class Job:
                 "rating_scale": None if data.facts.implicit else [data.facts.low, data.facts.high],
                 "ratings": data.facts.ratings,
                 "users": data.facts.users,
-                "items": len(data.catalog),
+                "items": int((data.catalog.counts > 0).sum()),
+                "catalog": len(data.catalog),
             },
             "rows": data.intake and data.intake.counts() | {"rejected_by_reason": data.intake.reasons},
             "tables": {name: rows.count for name, rows in tables.items()},
             "cost_per_sweep": {
                 name: part.facts["costs"] for name, part in model.parts.items() if "costs" in part.facts
+            },
+            "chosen": {
+                name: chosen
+                for name, part in model.parts.items()
+                if (
+                    chosen := {
+                        key: value for key, value in part.facts.items() if key not in ("costs", "priors", "edges")
+                    }
+                )
             },
             "seconds_per_stage": {name: round(seconds, 2) for name, seconds in self.stages.seconds.items()},
         }

@@ -1,6 +1,7 @@
 """From tables to a trained model, and from a stored model back to one. The API and the commands share this."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -10,12 +11,15 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
 from recsys_spark.ingest.dataset import ingest
 from recsys_spark.ingest.items import ItemTable
+from recsys_spark.lists import neighbors
 from recsys_spark.lists.methods import scorer_for
 from recsys_spark.models.model import Model
 from recsys_spark.models.registry import untrained
 from recsys_spark.progress import Stages, log
 from recsys_spark.publish import store
 from recsys_spark.storage import Folder
+
+_SHAPED_BY = {"interest": "interest", "features": "content"}
 
 
 def prepare(engine: Engine, ratings: DataFrame, items: DataFrame | None, settings: Settings, stages: Stages) -> Model:
@@ -31,14 +35,26 @@ def train(model: Model) -> Model:
     """Train what the settings call for."""
     scorer_for(model)
     model.part(model.main_part)
+    neighbors.item_vectors(model)
     return model
+
+
+def changed(settings: Settings, parts: Collection[str], *choices: Mapping[str, Any]) -> Settings:
+    """A trained model's settings with changes. What has shaped its parts cannot change any more."""
+    wanted = loading.resolve(settings.as_dict(), *choices)
+    fixed = ["feedback", "rating_scale", "seed", "model", *(key for part, key in _SHAPED_BY.items() if part in parts)]
+    for key in fixed:
+        if getattr(wanted, key) != getattr(settings, key):
+            log.warning("The model is already trained, so the changes to `%s` are ignored", key)
+    return replace(wanted, **{key: getattr(settings, key) for key in fixed})
 
 
 class StoredModel:
     def __init__(self, spark: SparkSession, folder: Folder, choices: Mapping[str, Any]) -> None:
         self._spark, self.folder = spark, folder
         self._description = store.read_description(folder)
-        self.settings = loading.resolve(self._description["settings"], choices)
+        trained = loading.resolve(self._description["settings"])
+        self.settings = changed(trained, self._description["parts"], choices)
         self.rows: int = self._description["facts"]["ratings"]
 
     def load(self, engine: Engine, stages: Stages) -> Model:

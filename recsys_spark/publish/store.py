@@ -121,7 +121,7 @@ def restore(
 
     def by_item_number(name: str) -> pa.Table:
         rows = collect_table(table(name))
-        return rows.take(np.argsort(ids.unite([ids.as_text(rows["item_id"])])[1][0]))
+        return rows.take(ids.text_order(ids.as_text(rows["item_id"])))
 
     kinds = {name: IdKind(**description["facts"][name]) for name in ("user_kind", "item_kind")}
     facts = Facts(**description["facts"] | kinds)
@@ -160,7 +160,7 @@ def _restore_users(layout: dict[str, Any], main: str, items: int, block: int, **
     ordered = {}
     for name, pieces in tables.items():
         cell = cells.concat(pieces)
-        ordered[name] = cells.take(cell, np.argsort(ids.unite([cell["user_id"]])[1][0]))
+        ordered[name] = cells.take(cell, ids.text_order(cell["user_id"]))
     stored = ordered["history"]
     history = {"user_id": stored["user_id"], "ratings": from_column(stored["ratings"], items)}
     if "times" in stored:

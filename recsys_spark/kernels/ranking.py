@@ -1,0 +1,26 @@
+"""Measures of ranked lists. docs/evaluation.md gives the formulas."""
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from recsys_spark.kernels.arrays import row_of_entry
+
+
+def contains(matrix: csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Whether the matrix has an entry, even one of 0, at each (row, column). A negative row or column has none."""
+    entries = np.sort(np.append(row_of_entry(matrix).astype(np.int64) << 32 | matrix.indices, np.iinfo(np.int64).max))
+    asked = rows.astype(np.int64) << 32 | columns
+    return np.asarray(entries[np.searchsorted(entries, asked)] == asked)
+
+
+def list_metrics(hits: np.ndarray, liked: np.ndarray, n: int) -> dict[str, np.ndarray]:
+    """For each user, from which places of the list (users, at most n) hold a liked item, and how many there are."""
+    place = np.arange(1, n + 1)
+    discount, found, reachable = 1 / np.log2(place + 1), hits.sum(axis=1), np.minimum(liked, n)
+    return {
+        "precision": found / n,
+        "recall": found / liked,
+        "ndcg": hits @ discount[: hits.shape[1]] / np.cumsum(discount)[reachable - 1],
+        "map": (hits * hits.cumsum(axis=1) / place[: hits.shape[1]]).sum(axis=1) / reachable,
+        "hit_rate": (found > 0) * 1.0,
+    }
