@@ -12,8 +12,10 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.engine import planning
 from recsys_spark.engine.planning import start_engine
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import columns
-from recsys_spark.lists import neighbors, predictions, recommendations
+from recsys_spark.ingest import columns, sources
+from recsys_spark.lists import neighbors, predictions, recommendations, rules
+from recsys_spark.lists.extras import extra_table
+from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.pipeline import training
 from recsys_spark.progress import Stages
@@ -97,15 +99,30 @@ class RecommenderModel:
         return predictions.predict(self._model, pairs).frame()
 
     def recommend(
-        self, users: DataFrame | None = None, n: int | None = None, settings: Mapping[str, Any] | None = None
+        self,
+        users: DataFrame | None = None,
+        n: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        **rule_tables: DataFrame,
     ) -> DataFrame:
-        """user_id, rank, item_id, score, predicted_rating, source: for the given users, or for all."""
-        users = None if users is None else self._admit(users, "users")
-        return recommendations.recommend(self._with(settings, "recommend.n", n), users).recommendations.frame()
+        """user_id, rank, item_id, score, predicted_rating, source: for the given users, or for all.
 
-    def neighbors(self, n: int | None = None, settings: Mapping[str, Any] | None = None) -> DataFrame:
+        `allowed_items`, `blocked_items` and `exclusions` take DataFrames, in place of those settings under `rules`.
+        """
+        users = None if users is None else self._admit(users, "users")
+        return recommendations.recommend(
+            *self._with(settings, {"recommend.n": n}, rule_tables), users
+        ).recommendations.frame()
+
+    def neighbors(
+        self, n: int | None = None, settings: Mapping[str, Any] | None = None, **rule_tables: DataFrame
+    ) -> DataFrame:
         """item_id, rank, neighbor_id, distance."""
-        return neighbors.neighbors(self._with(settings, "neighbors.n", n)).frame()
+        return neighbors.neighbors(*self._with(settings, {"neighbors.n": n}, rule_tables)).frame()
+
+    def table(self, name: str, settings: Mapping[str, Any] | None = None) -> DataFrame:
+        """`also_liked`, `user_neighbors` or `all_predictions`."""
+        return extra_table(*self._with(settings, {}, {}), name).frame()
 
     def close(self) -> None:
         """Free the working files and caches, which otherwise go when the process ends."""
@@ -119,9 +136,21 @@ class RecommenderModel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _with(self, settings: Mapping[str, Any] | None, key: str, n: int | None) -> Model:
-        changes = settings or {}, {} if n is None else {key: n}
-        return replace(self._model, settings=training.changed(self.settings, self._model.parts, *changes))
+    def _with(
+        self, settings: Mapping[str, Any] | None, arguments: dict[str, Any], frames: dict[str, DataFrame]
+    ) -> tuple[Model, Rules]:
+        if unknown := set(frames) - set(rules.TABLES):
+            raise InputError(
+                f"Unknown argument {unknown.pop()!r}. Rules that take a DataFrame: {', '.join(rules.TABLES)}."
+            )
+        given = {key: value for key, value in arguments.items() if value is not None}
+        changed = training.changed(self.settings, self._model.parts, settings or {}, given)
+        for name in set(rules.TABLES) - set(frames):
+            if isinstance(location := getattr(changed.rules, name), str):
+                frames[name] = sources.read_table(self._model.data.engine.spark, location, name)
+        tables = {name: self._admit(frame, name) for name, frame in frames.items()}
+        model = replace(self._model, settings=changed)
+        return model, Rules.of(model, tables)
 
     def _admit(self, frame: DataFrame, name: str) -> DataFrame:
         """A small model lives in the driver, and moves to the cluster to meet a table that is too large for that."""

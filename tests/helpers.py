@@ -1,6 +1,7 @@
 """Most tests run the product's own stages on Arrow tables, in the driver's engine, and so need no Spark."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -14,8 +15,9 @@ from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.ingest.dataset import ingest
 from recsys_spark.ingest.items import ItemTable
 from recsys_spark.lists import neighbors, predictions, recommendations
+from recsys_spark.lists.rules import Rules
 from recsys_spark.models.registry import untrained
-from recsys_spark.pipeline.training import train
+from recsys_spark.pipeline import training
 from recsys_spark.progress import Stages
 from recsys_spark.publish import store
 
@@ -52,7 +54,7 @@ def prepared(ratings, settings=None, items=None, blocks=1):
 
 
 def fit(ratings, settings=None, items=None, blocks=1):
-    return train(prepared(ratings, settings, items, blocks))
+    return training.train(prepared(ratings, settings, items, blocks))
 
 
 def reloaded(model, blocks=1):
@@ -69,8 +71,13 @@ def ordered(table):
     return table.sort_values([c for c in table.columns[:2] if c == "rank" or c.endswith("_id")], ignore_index=True)
 
 
-def lists(model, users=None):
-    return ordered(recommendations.recommend(model, users and arrow({"user_id": users})).recommendations)
+def changed(model, settings):
+    return replace(model, settings=training.changed(model.settings, model.parts, settings))
+
+
+def lists(model, users=None, **rule_tables):
+    rules = Rules.of(model, {name: arrow(table) for name, table in rule_tables.items()})
+    return ordered(recommendations.recommend(model, rules, users and arrow({"user_id": users})).recommendations)
 
 
 def predict(model, pairs):
@@ -78,7 +85,7 @@ def predict(model, pairs):
 
 
 def similar(model):
-    return ordered(neighbors.neighbors(model))
+    return ordered(neighbors.neighbors(model, Rules.of(model)))
 
 
 def stored(model, name):

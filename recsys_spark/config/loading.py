@@ -127,3 +127,19 @@ def _check_together(settings: Settings) -> None:
     for key, most in _AUTO_OR_POSITIVE.items():
         if given[key] != "auto" and not 0 < given[key] <= most:
             raise InputError(f"Setting {key} = {given[key]}: should be above 0 and at most {most:,}, or 'auto'.")
+    hybrid, rules = settings.hybrid, settings.rules
+    if len(set(hybrid.methods)) < len(hybrid.methods):
+        raise InputError(f"Setting hybrid.methods = {list(hybrid.methods)}: name each method once.")
+    if isinstance(hybrid.weights, tuple) and (
+        len(hybrid.weights) != len(hybrid.methods) or not any(hybrid.weights) or min(hybrid.weights) < 0
+    ):
+        raise InputError(
+            f"Setting hybrid.weights = {list(hybrid.weights)}: give one weight, 0 or more and not all 0, for each of "
+            f"hybrid.methods, which is {list(hybrid.methods)}."
+        )
+    if hybrid.weights == "learned" and settings.recommend.method == "mixed":
+        raise InputError("Only the weighted hybrid can learn its weights. Give hybrid.weights as numbers for `mixed`.")
+    if (rules.category_column is None) != (rules.max_per_category is None):
+        raise InputError("Set both rules.category_column and rules.max_per_category, or neither.")
+    if settings.model.learning_rate and settings.model.solver != "gradient":
+        raise InputError("model.learning_rate is for model.solver = 'gradient'. Set that too, or leave the rate unset.")

@@ -7,7 +7,9 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
-Method = Literal["auto", "collaborative", "interest", "popular"]
+Member = Literal["auto", "collaborative", "interest", "content", "item_based", "user_based", "popular"]
+Method = Literal[Member, "weighted", "mixed", "sequential"]
+ExtraTable = Literal["also_liked", "user_neighbors", "all_predictions"]
 ContentKind = Literal["number", "raw", "category", "list", "text", "vector", "ignore"]
 
 
@@ -20,7 +22,7 @@ def table(description: str) -> Any:
 
 
 class Section:
-    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
+    __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False}
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,24 @@ class Input(Section):
 @dataclass(frozen=True)
 class ModelSettings(Section):
     rank: int = setting(32, "Length of x and θ", ge=1, le=512)
-    sweeps: int | None = setting(None, "Most sweeps; by default 10", ge=1, le=10_000)
+    sweeps: int | None = setting(
+        None, "Most sweeps; by default 10 for ALS and 1,000 for gradient steps", ge=1, le=10_000
+    )
     tolerance: float = setting(1e-4, "Stop when a sweep gains less than this share of the cost; 0 never stops", ge=0)
     regularization: Literal["auto"] | float = setting("auto", "Learned from the data, or a number: λ of the cost J")
     mean_damping: float = setting(5.0, "With a fixed λ: ratings at the global mean added to each item's μ", ge=0)
-    steps: int = setting(2, "Conjugate-gradient steps for each row in a half-sweep", ge=1, le=1000)
+    solver: Literal["als", "gradient"] = setting(
+        "als", "`gradient` trains the classic and content models by gradient steps"
+    )
+    learning_rate: float | None = setting(None, "α of the gradient steps; by default each row finds its own", gt=0)
+    steps: int = setting(2, "The solver's steps for each row in a half-sweep", ge=1, le=1000)
 
 
 @dataclass(frozen=True)
 class Content(Section):
     columns: dict[str, ContentKind] = table('How to read item columns, as in `content.columns.year = "category"`')
     max_features: int = setting(1000, "The most common features are kept, up to this many", ge=1, le=5000)
+    regularization: float = setting(10.0, "λ of each user's ridge regression in the `content` method", gt=0)
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,8 @@ class InterestSettings(Section):
 
 @dataclass(frozen=True)
 class ItemBased(Section):
+    similarity: Literal["learned", "distance", "cosine"] = setting("learned", "What leads from a liked item to others")
+    neighbors: int = setting(50, "Items that each item leads to, by `distance` or `cosine`", ge=1, le=1000)
     regularization: Literal["auto"] | float = setting(
         "auto", "λ of the learned weights; `auto` chooses on validation rows"
     )
@@ -84,10 +95,61 @@ class ItemBased(Section):
 
 
 @dataclass(frozen=True)
+class UserBased(Section):
+    neighbors: int = setting(50, "Similar users that each user listens to", ge=1, le=1000)
+    exact_up_to: int = setting(20_000, "With more users than this, the search is approximate", ge=0, le=200_000)
+
+
+@dataclass(frozen=True)
+class Hybrid(Section):
+    methods: tuple[Member, ...] = setting((), "The methods that a hybrid combines; by default its usual ones")
+    weights: Literal["auto", "learned"] | tuple[float, ...] = setting(
+        "auto", "One for each of `methods`; `weighted` can learn them"
+    )
+    switch_at: int | tuple[int, ...] = setting(
+        5, "For `sequential`: the rating count from which the next method is used"
+    )
+
+
+@dataclass(frozen=True)
+class Rules(Section):
+    allowed_items: tuple[int | str, ...] | str | None = setting(
+        None, "Only these: a list of ids, or the path of a table of item_id"
+    )
+    blocked_items: tuple[int | str, ...] | str | None = setting(None, "Never these: a list of ids, or a path likewise")
+    exclusions: str | None = setting(None, "The path of a table of user_id and item_id: pairs never to recommend")
+    item_filter: str | None = setting(None, "A SQL condition on the item table, such as `year >= 2000`")
+    min_ratings: int = setting(0, "Only items with at least this many ratings", ge=0)
+    category_column: str | None = setting(None, "The item column that `max_per_category` counts")
+    max_per_category: int | None = setting(None, "Most items of one category in a list", ge=1)
+    allow_seen: bool = setting(False, "Whether a list may hold items that its user has rated")
+
+
+@dataclass(frozen=True)
+class AlsoLiked(Section):
+    n: int = setting(10, "Rules for each item", ge=1, le=1000)
+    min_count: int = setting(5, "Fewest users who liked both items", ge=1)
+    rank_by: Literal["lift", "confidence"] = setting("lift", "The order of an item's rules")
+
+
+@dataclass(frozen=True)
+class Output(Section):
+    tables: tuple[ExtraTable, ...] = setting((), "Further tables for `run` to write")
+    max_pairs: int = setting(200_000_000, "`all_predictions` is refused above this many rows", ge=1)
+    report: bool = setting(True, "Whether `run` and `evaluate` write report.html")
+
+
+@dataclass(frozen=True)
 class Recommend(Section):
     method: Method = setting("auto", "How lists are made")
     n: int = setting(10, "Length of each list", ge=1, le=10_000)
-    fallback: Literal["popular", "item_mean"] = setting("popular", "How lists for unknown users are ranked")
+    fallback: Literal["popular", "item_mean"] = setting(
+        "popular", "How lists for unknown users are ranked, and short lists filled"
+    )
+    diversity: float = setting(0.0, "How much a list avoids items that are like those above them", ge=0, lt=1)
+    because: bool = setting(
+        False, "Add the column `because`: up to three of the user's items that add most to the score"
+    )
 
 
 @dataclass(frozen=True)
@@ -140,8 +202,13 @@ class Settings(Section):
     content: Content = field(default_factory=Content)
     interest: InterestSettings = InterestSettings()
     item_based: ItemBased = ItemBased()
+    user_based: UserBased = UserBased()
+    hybrid: Hybrid = Hybrid()
+    rules: Rules = Rules()
     recommend: Recommend = Recommend()
     neighbors: Neighbors = Neighbors()
+    also_liked: AlsoLiked = AlsoLiked()
+    output: Output = Output()
     evaluate: Evaluate = Evaluate()
     tune: Tune = field(default_factory=Tune)
     engine: EngineSettings = EngineSettings()

@@ -1,6 +1,6 @@
 """Finished tables, still in their blocks, on their way to a DataFrame or to Parquet."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -27,6 +27,11 @@ class Rows:
     channel: Channel
     schema: pa.Schema
     count: int
+    expand: Callable[[Cell], Cell] = dict  # for cells that are kept in a smaller form
+
+    @property
+    def _convert(self) -> Callable[[Cell], pa.Table]:
+        return partial(_as_table, self.schema, self.expand)
 
     @classmethod
     def held(cls, engine: Engine, cell: Cell, schema: pa.Schema) -> "Rows":
@@ -36,11 +41,11 @@ class Rows:
         return cls(driver, channel, schema, len(as_column(cell[schema.names[0]])))
 
     def frame(self) -> DataFrame:
-        return self.engine.frame(self.channel, partial(as_table, self.schema), from_arrow_schema(self.schema))
+        return self.engine.frame(self.channel, self._convert, from_arrow_schema(self.schema))
 
     def collect(self) -> pa.Table:
         """All rows on the driver. The caller bounds their number."""
-        tables = [as_table(self.schema, cell) for cell in self.engine.read(self.channel)]
+        tables = [self._convert(cell) for cell in self.engine.read(self.channel)]
         return pa.concat_tables(tables) if tables else self.schema.empty_table()
 
     def write(self, folder: Folder) -> None:
@@ -49,22 +54,25 @@ class Rows:
             return
         folder.local.mkdir(parents=True)
         cells = Channel(self.channel.step, self.channel.name, "list")
-        self.engine.run_again(partial(_write_part, folder.local, self.schema), cells=cells)
+        self.engine.run_again(partial(_write_part, folder.local, self.schema, self._convert), cells=cells)
 
 
-def _write_part(folder: Path, schema: pa.Schema, block: int, cells: list[Cell]) -> Iterator[Letter]:
+def _write_part(
+    folder: Path, schema: pa.Schema, convert: Callable[[Cell], pa.Table], block: int, cells: list[Cell]
+) -> Iterator[Letter]:
     if cells or block == 0:
         # Readers skip hidden files, so a task that dies part-way leaves nothing that they would read.
         draft = folder / f".part-{block:05}"
         with pq.ParquetWriter(draft, schema) as writer:
             for cell in cells:
-                writer.write_table(as_table(schema, cell))
+                writer.write_table(convert(cell))
         draft.replace(folder / f"part-{block:05}.parquet")
     yield from ()
 
 
-def as_table(schema: pa.Schema, cell: Cell) -> pa.Table:
+def _as_table(schema: pa.Schema, expand: Callable[[Cell], Cell], cell: Cell) -> pa.Table:
     """The schema's columns of a cell. Ids go from their text form back to their own type here."""
+    cell = expand(cell)
     return pa.table([as_column(cell[field.name]).cast(field.type) for field in schema], schema=schema)
 
 
@@ -80,13 +88,13 @@ def as_column(value: Any) -> pa.Array:
     return pa.array(value, from_pandas=True)
 
 
-def from_column(column: pa.Array, width: int) -> Any:
-    """The reverse of `as_column`, for a matrix of the given width."""
+def from_column(column: pa.Array, width: int | None) -> Any:
+    """The reverse of `as_column`. Without a width, lists stay as they are."""
     if pa.types.is_struct(column.type):
         columns, values = column.flatten()
         indptr = np.asarray(columns.offsets) - columns.offsets[0].as_py()
         entries = np.asarray(values.flatten()), np.asarray(columns.flatten()), indptr
         return sparse.csr_matrix(entries, shape=(len(column), width))
     if pa.types.is_list(column.type):
-        return np.asarray(column.flatten()).reshape(len(column), width)
-    return column if pa.types.is_string(column.type) else np.asarray(column)
+        return column if width is None else np.asarray(column.flatten()).reshape(len(column), width)
+    return np.asarray(column)

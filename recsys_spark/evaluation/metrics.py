@@ -16,8 +16,8 @@ from recsys_spark.ingest.ids import UNKNOWN
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.kernels.ranking import contains, list_metrics
 from recsys_spark.kernels.topn import NONE
+from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Forecast
-from recsys_spark.lists.recommendations import Lister
 from recsys_spark.models.model import Model
 
 GROUPS = ("new", "light", "heavy")
@@ -96,7 +96,10 @@ def _measure(candidate: Candidate, yardstick: _Yardstick, block: int, test: Cell
             "absolute": by_group(user, abs(predicted - values)),
         }
     if candidate.lister:
-        items = np.vstack([picks.items for _, picks in candidate.lister.lists(cells, rows)] or [np.zeros((0, 1), int)])
+        items = np.vstack(
+            [picks.items for *_, picks in candidate.lister.lists(cells, test["user_id"].take(tested))]
+            or [np.zeros((0, 1), int)]
+        )
         liked = values >= np.float32(yardstick.liked)
         known = liked & (item != UNKNOWN)
         wanted = csr_matrix((np.ones(known.sum()), (user[known], item[known])), shape=(len(rows), seen.shape[1]))

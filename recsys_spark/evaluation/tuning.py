@@ -10,6 +10,7 @@ from recsys_spark.engine.base import Channel
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.comparison import Figures, candidate, measured
 from recsys_spark.evaluation.metrics import METRICS
+from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.progress import log
 
@@ -29,7 +30,7 @@ def default_grid(model: Model, metric: str) -> dict[str, list[Any]]:
 
 
 def search(
-    model: Model, test: Channel, with_changes: Callable[[dict[str, Any]], Settings]
+    model: Model, rules: Rules, test: Channel, with_changes: Callable[[dict[str, Any]], Settings]
 ) -> tuple[dict[str, Any], Figures]:
     """The best changes to the model's settings, and the figures of every trial."""
     tune, implicit = model.settings.tune, model.data.facts.implicit
@@ -49,7 +50,7 @@ def search(
     def merit(changes: dict[str, Any]) -> float:
         trial = replace(model, settings=with_changes(changes), parts={})
         method = trial.settings.recommend.method
-        figures = measured(trial, test, method, candidate(trial, method))[0]
+        figures = measured(trial, test, method, candidate(trial, rules, method))[0]
         model.data.engine.release(*(part.users for part in trial.parts.values()))
         if figures[metric] is None:
             raise InputError(f"No held-out rating is liked, so {metric} cannot be measured. Lower evaluate.liked.")

@@ -16,6 +16,9 @@ _ID_ROLES = {
     "pairs": ("user", "item"),
     "items": ("item",),
     "users": ("user",),
+    "exclusions": ("user", "item"),
+    "allowed_items": ("item",),
+    "blocked_items": ("item",),
 }
 _STANDARD = {"user": "user_id", "item": "item_id", "rating": "rating", "timestamp": "timestamp", "title": "title"}
 

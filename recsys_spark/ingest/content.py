@@ -116,6 +116,13 @@ def _list(column: pa.Array) -> sparse.csr_matrix:
     return _indicators(*_split(column, r"\s*\|\s*" if piped else r"\s*[,;]\s*"), len(column))
 
 
+def categories(column: pa.Array) -> sparse.csr_matrix:
+    """Items × the categories that they share, from a column of single values or of lists."""
+    column = _tidied(column)
+    piped = pa.types.is_string(column.type) and pc.any(pc.match_substring(column, "|")).as_py()
+    return _list(column) if piped or _kind_of(column) == "list" else _category(column)
+
+
 def _text(column: pa.Array) -> sparse.csr_matrix:
     """Words, weighted by rarity; each item's words have length 1."""
     matrix = _indicators(*_split(column, r"[^\p{L}\p{M}\p{N}]+"), len(column))

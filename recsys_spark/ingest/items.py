@@ -17,6 +17,14 @@ from recsys_spark.progress import log
 MOST_ITEMS = 20_000_000
 
 
+def gather_rows(source: Source, name: str) -> pa.Table:
+    """A table that has at most one row for each item, on the driver."""
+    table = collect_table(source if isinstance(source, pa.Table) else source.limit(MOST_ITEMS + 1))
+    if len(table) > MOST_ITEMS:
+        raise InputError(f"The {name} have more than {MOST_ITEMS:,} rows, which is the limit.")
+    return table
+
+
 @dataclass(frozen=True)
 class ItemTable:
     ids: pa.Array
@@ -26,9 +34,7 @@ class ItemTable:
     @classmethod
     def gather(cls, source: Source) -> "ItemTable":
         """`source` has the standard column names."""
-        table = collect_table(source if isinstance(source, pa.Table) else source.limit(MOST_ITEMS + 1))
-        if len(table) > MOST_ITEMS:
-            raise InputError(f"The items have more than {MOST_ITEMS:,} rows, which is the limit.")
+        table = gather_rows(source, "items")
         for reason, faulty in id_faults(table.select(["item_id"])).items():
             if faulty.any():
                 log.warning("Left out %s item rows: %s", f"{faulty.sum():,}", reason)

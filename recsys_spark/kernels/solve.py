@@ -15,8 +15,16 @@ from recsys_spark.kernels.tiles import Tiles
 _TILE_BYTES = 1 << 21  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
 _TILE_SLOTS = 1 << 14
 _TINY = F32(1e-30)
+_SETTLED = F32(1e-10)  # of the first squared gradient
 
 Tile = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]  # rows (n), M (n, w, k), t (n, w), W (n, w)
+
+
+@dataclass(frozen=True)
+class Descent:
+    steps: int
+    conjugate: bool = True  # false takes plain gradient steps
+    step_size: float | None = None  # by default each row takes the step that lowers its cost most
 
 
 @dataclass(frozen=True)
@@ -68,15 +76,14 @@ class Evidence:
         *,
         diagonal: np.ndarray,
         scale: np.ndarray,
-        steps: int,
+        descent: Descent,
         pull: np.ndarray | None = None,
         basis: np.ndarray | None = None,
-        step_size: float | None = None,
     ) -> tuple[np.ndarray, float]:
-        """Take conjugate-gradient steps from `start` (rows, k). Returns the new rows and Σ w (t − m·x)².
+        """Descend from `start` (rows, k). Returns the new rows and Σ w (t − m·x)².
 
         `scale` is the preconditioner: an estimate of the diagonal of MᵀWM + diag(d). With an orthogonal `basis`,
-        `diagonal`, `scale` and `pull` are given along its axes. `step_size` replaces the exact line search.
+        `diagonal`, `scale` and `pull` are given along its axes.
         """
         solution = start.astype(F32) if basis is None else start @ basis
         diagonal, scale = (np.broadcast_to(values, start.shape) for values in (diagonal, scale))
@@ -85,9 +92,7 @@ class Evidence:
         error = 0.0
         for rows, vectors, target, weight in self._gathered(basis):
             prior = diagonal[rows], None if pull is None else pull[rows]
-            solution[rows], residual = _descend(
-                solution[rows], vectors, target, weight, prior, scale[rows], steps, step_size
-            )
+            solution[rows], residual = _descend(solution[rows], vectors, target, weight, prior, scale[rows], descent)
             error += float(np.vdot(residual, residual if weight is None else residual * weight))
         return (solution if basis is None else solution @ basis.T), error
 
@@ -119,28 +124,31 @@ def _descend(
     weight: np.ndarray | None,
     prior: tuple[np.ndarray, np.ndarray | None],
     scale: np.ndarray,
-    steps: int,
-    step_size: float | None,
+    descent: Descent,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Preconditioned conjugate gradients on one tile, in 1 + 2·steps passes over its vectors."""
     diagonal, pull = prior
     residual = target - (vectors @ x[:, :, None])[:, :, 0]
     direction = previous = None
-    for _ in range(steps):
+    for number in range(descent.steps):
         downhill = ((residual if weight is None else residual * weight)[:, None, :] @ vectors)[:, 0]
         downhill -= diagonal * x
         if pull is not None:
             downhill += pull
         scaled = downhill / scale
         slope = size = row_dots(downhill, scaled)
-        if direction is not None and previous is not None:
+        if number == 0:
+            settled = size * _SETTLED
+        elif number > 2 and (size <= settled).all():
+            break
+        if descent.conjugate and direction is not None and previous is not None:
             scaled += (size / (previous + _TINY))[:, None] * direction
             slope = row_dots(downhill, scaled)  # equal to `size` but for rounding, under which only this descends
         direction, previous = scaled, size
         change = (vectors @ direction[:, :, None])[:, :, 0]
         curvature = row_dots(change, change if weight is None else change * weight)
         curvature += row_dots(direction, diagonal * direction)
-        step = (slope / (curvature + _TINY))[:, None] if step_size is None else F32(step_size)
+        step = (slope / (curvature + _TINY))[:, None] if descent.step_size is None else F32(descent.step_size)
         x += step * direction
         residual -= step * change
     return x, residual

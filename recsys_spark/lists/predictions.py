@@ -10,10 +10,14 @@ import pyarrow as pa
 from recsys_spark.engine.base import Channel, Letter, Source, keep, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.rows import Rows
+from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids, requests
 from recsys_spark.ingest.ids import UNKNOWN
+from recsys_spark.kernels.arrays import row_of_entry
+from recsys_spark.models import interest, rating
 from recsys_spark.models.model import Model
-from recsys_spark.models.scoring import FactorScorer, Predictor, Users, source_code, source_names
+from recsys_spark.models.scorers import FactorScorer
+from recsys_spark.models.scoring import Scorer, Users, source_code, source_names
 
 _PAIRS_AT_ONCE = 1_000_000
 
@@ -26,17 +30,20 @@ def schema(user_id: pa.DataType, item_id: pa.DataType) -> pa.Schema:
 class Forecast:
     """A predictor, with the main model's answers for the users and items that it does not know."""
 
-    predictor: Predictor
+    predictor: Scorer
     main: FactorScorer
     new_item_mean: float
     scale: tuple[float, float] | None
 
     @classmethod
-    def of(cls, model: Model, method: object = None) -> "Forecast":
+    def of(cls, model: Model, method: Scorer | None = None) -> "Forecast":
+        """A method that predicts no ratings, such as the default, leaves that to the main model."""
         facts = model.data.facts
-        main = model.factor_scorer(model.main_part, "interest" if facts.implicit else "collaborative")
+        main = (interest if facts.implicit else rating).scorer(model)
         new_item_mean = model.part(model.main_part).facts["new_item_mean"]
-        predictor = method if isinstance(method, Predictor) and method.rates else main
+        if method is None and model.settings.recommend.method in ("content", "weighted", "sequential"):
+            method = model.scorer()
+        predictor = method if method and method.rates else main
         return cls(predictor, main, new_item_mean, None if facts.implicit else (facts.low, facts.high))
 
     @property
@@ -76,3 +83,41 @@ def _predict(forecast: Forecast, catalog: pa.Array, block: int, pieces: list[Cel
         pair = {"user_id": user_ids.take(user), "item_id": item_ids.take(item)}
         yield keep("rows", pair | {"prediction": values, "source": source_names(sources)})
     yield report(rows=len(pairs))
+
+
+def check_all_pairs(model: Model) -> int:
+    """The number of unrated pairs. Refuses if they are too many to write."""
+    data, most = model.data, model.settings.output.max_pairs
+    if (count := data.facts.users * len(data.catalog) - data.facts.ratings) > most:
+        raise InputError(
+            f"all_predictions would have {count:,} rows, and output.max_pairs is {most:,}. Give --pairs, or raise it."
+        )
+    return count
+
+
+def predict_all(model: Model) -> Rows:
+    """Every unrated pair. They are kept as a matrix, and become rows only on their way out."""
+    data, forecast, count = model.data, Forecast.of(model), check_all_pairs(model)
+    with model.stages("predicting all pairs"):
+        step = data.engine.run(partial(_predict_all, forecast), history=data.history, **forecast.inputs)
+    types = data.facts.user_kind.arrow, data.facts.item_kind.arrow
+    return Rows(data.engine, step.mail("matrices"), schema(*types), count, partial(_pair_rows, data.catalog.ids))
+
+
+def _predict_all(forecast: Forecast, block: int, **cells: Cell) -> Iterator[Letter]:
+    ratings = cells["history"]["ratings"]
+    (users, items), at_once = ratings.shape, max(1, _PAIRS_AT_ONCE // ratings.shape[1])
+    for rows in (np.arange(first, min(first + at_once, users)) for first in range(0, users, at_once)):
+        values, sources = forecast(cells, np.repeat(rows, items), np.tile(np.arange(items), len(rows)))
+        values, seen = values.astype(np.float32).reshape(len(rows), items), ratings[rows]
+        values[row_of_entry(seen), seen.indices] = np.nan
+        yield keep(
+            "matrices",
+            {"user_id": cells["history"]["user_id"].take(rows), "values": values, "sources": sources[::items]},
+        )
+
+
+def _pair_rows(catalog: pa.Array, cell: Cell) -> Cell:
+    unrated = user, item = np.nonzero(~np.isnan(cell["values"]))
+    pair = {"user_id": cell["user_id"].take(user), "item_id": catalog.take(item)}
+    return pair | {"prediction": cell["values"][unrated], "source": source_names(cell["sources"][user])}

@@ -17,7 +17,7 @@ from recsys_spark.engine.sweeps import Lookup, Objective, steps_from
 from recsys_spark.ingest.dataset import Dataset
 from recsys_spark.kernels.arrays import F32, gram, principal_axes, unit_rows
 from recsys_spark.kernels.projection import dense
-from recsys_spark.kernels.solve import Evidence
+from recsys_spark.kernels.solve import Descent, Evidence
 
 _LINK_PENALTY, _CONTENT_PENALTY = 3.0, 1.5
 _BIAS_REACH, _FACTOR_REACH = 3, 10
@@ -92,7 +92,7 @@ class Bayesian(Objective):
             diagonal=with_constant(doubt + ridge, 1),
             pull=with_constant(ridge * expected, 1),
             scale=with_constant(energy + ridge, np.inf),  # so the constant never moves
-            steps=steps_from(state, self.steps),
+            descent=Descent(steps_from(state, self.steps)),
         )
         mean, variance = solved[:, :-1], 1 / (noise * energy + prior.precision)
         error += (variance * energy + np.square(mean) * doubt).sum(dtype=np.float64) + bias_doubt

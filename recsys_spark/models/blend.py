@@ -17,10 +17,11 @@ from recsys_spark.kernels.pairs import largest_by_row
 from recsys_spark.kernels.projection import project
 from recsys_spark.kernels.ranking import contains
 from recsys_spark.kernels.topn import NONE, Ranked, best_of, merge, strike_out, top_n
-from recsys_spark.models import eras
+from recsys_spark.models import eras, interest, rating
 from recsys_spark.models.item_weights import picks
 from recsys_spark.models.model import Model
 from recsys_spark.models.popular import liking_line
+from recsys_spark.models.scorers import Regression
 from recsys_spark.models.scoring import Limits, Picks, Scorer, Users, batches
 
 SIGNALS = ("item_weights", "links", "interest", "eras")
@@ -35,8 +36,7 @@ Product = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of users' vectors wi
 class Blend(Scorer):
     """Each of the three dense terms is a product of a user's vector with an item's."""
 
-    source = "auto"
-
+    source: str
     inputs: dict[str, Channel]
     facts: Facts
     counts: np.ndarray
@@ -46,6 +46,7 @@ class Blend(Scorer):
     history_tastes: np.ndarray  # of all items
     tastes: np.ndarray  # content vectors, and the logarithm of count^b
     liking: np.ndarray | None  # rating vectors, mean and 1, scaled to give minus the logit
+    interest: Regression | None
 
     def parts_of(self, users: Users) -> tuple[csr_matrix, np.ndarray, np.ndarray, np.ndarray | None]:
         """The users' picks, and their side of the three products."""
@@ -80,6 +81,22 @@ class Blend(Scorer):
     def scores(self, users: Users) -> np.ndarray:
         picked, *vectors = self.parts_of(users)
         return self._combined((picked @ self.links).toarray(), vectors, lambda u, v: u @ v.T, self.counts)
+
+    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        """The terms of the sum in `pick`, which the other factors scale alike; without a sum, those of the affinity."""
+        own = user.ratings.indices
+        picked, rank = picks(user.ratings, self.facts).data, self.interest.factors.shape[1] if self.interest else 0
+        if not self.links.nnz and not self.appeal.shape[1]:
+            return np.asarray(self.tastes[items, :-1] @ self.history_tastes[own].T * picked)
+        credits = self.links[own][:, items].toarray().T * picked
+        if self.interest:
+            credits = credits + self.interest.terms(user.ratings, self.appeal[items, :rank])
+        if self.era_edges is not None:
+            times = user.times.data
+            credits = credits + self.appeal[items, rank:][:, np.searchsorted(self.era_edges, times)] * np.isfinite(
+                times
+            )
+        return np.asarray(credits)
 
     def only(self, items: np.ndarray) -> "Blend":
         """The same scores, for these items alone."""
@@ -124,7 +141,7 @@ class Blend(Scorer):
         return best_of(items, weights, n)
 
 
-def build(model: Model, weights: Mapping[str, float], *, with_liking: bool = True) -> Blend:
+def build(model: Model, weights: Mapping[str, float], *, with_liking: bool = True, source: str = "auto") -> Blend:
     """Trains only the signals that have a weight."""
     data, size = model.data, len(model.data.catalog)
     counts, used = data.catalog.counts, {name: model.part(name) for name in SIGNALS if weights.get(name)}
@@ -134,7 +151,8 @@ def build(model: Model, weights: Mapping[str, float], *, with_liking: bool = Tru
             links += part.items["weights"] * F32(weights[name])
         else:
             appeal.append(part.items["factors" if name == "interest" else "shares"] * F32(weights[name]))
-    inputs = model.factor_scorer("interest", "interest").inputs if "interest" in used else {}
+    inputs = model.users_of("interest") if "interest" in used else {}
+    regression = interest.scorer(model).regression if "interest" in used else None
 
     tastes = np.zeros((size, 0), F32)
     if weights.get("content"):
@@ -144,12 +162,14 @@ def build(model: Model, weights: Mapping[str, float], *, with_liking: bool = Tru
 
     liking = None
     if with_liking and not data.facts.implicit:
-        rating, (centre, spread) = model.factor_scorer("rating", "collaborative"), liking_line(data.facts)
-        liking = (np.column_stack([rating.factors, rating.means - centre, np.ones(size)]) / -spread).astype(F32)
-        inputs = inputs | rating.inputs
+        rated, (centre, spread) = rating.scorer(model), liking_line(data.facts)
+        liking = (np.column_stack([rated.factors, rated.means - centre, np.ones(size)]) / -spread).astype(F32)
+        inputs = inputs | rated.inputs
     edges = np.array(used["eras"].facts["edges"]) if "eras" in used else None
     weighted_tastes = np.column_stack([tastes * weights.get("content", 0), boost]).astype(F32)
-    return Blend(inputs, data.facts, counts, links, np.hstack(appeal), edges, tastes, weighted_tastes, liking)
+    return Blend(
+        source, inputs, data.facts, counts, links, np.hstack(appeal), edges, tastes, weighted_tastes, liking, regression
+    )
 
 
 def scorer(model: Model) -> Blend:

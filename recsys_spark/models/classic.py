@@ -12,7 +12,7 @@ from recsys_spark.engine.sweeps import Lookup, Objective, steps_from
 from recsys_spark.ingest.dataset import Dataset
 from recsys_spark.kernels.arrays import F32, gram, principal_axes
 from recsys_spark.kernels.hashing import hash_text, random_vectors
-from recsys_spark.kernels.solve import Evidence
+from recsys_spark.kernels.solve import Descent, Evidence
 
 START_SIZE = 0.1
 DAMPING = 5.0
@@ -22,7 +22,7 @@ DAMPING = 5.0
 class Classic(Objective):
     means: np.ndarray  # μ
     penalty: float  # λ
-    steps: int
+    descent: Descent
     ratings: int
     gram: np.ndarray  # the mean of m·mᵀ over all ratings, for the side that was updated last
     user_squares: float = 0.0
@@ -41,9 +41,9 @@ class Classic(Objective):
         factors, error = evidence.solve(
             state["factors"] if state else np.zeros((len(counts), len(axes)), F32),
             diagonal=np.asarray(penalty),
-            scale=counts * energy + penalty,
+            scale=counts * energy + penalty if self.descent.conjugate else np.ones(1, F32),
             basis=axes,
-            steps=steps_from(state, self.steps),
+            descent=replace(self.descent, steps=steps_from(state, self.descent.steps)),
         )
         squares = np.square(factors).sum(dtype=np.float64)
         return {"factors": factors}, {"error": error, "squares": squares, "gram": gram(factors, evidence.counts)}
@@ -72,4 +72,6 @@ def start(
         factors = random_vectors(hash_text(catalog.ids), model.rank, settings.seed) * size
     penalty = 10 * data.facts.deviation if model.regularization == "auto" else model.regularization
     mean_gram = gram(factors, catalog.counts) / catalog.counts.sum()
-    return Classic(means.astype(F32), penalty, model.steps, data.facts.ratings, mean_gram), {"factors": factors}
+    gradient = model.solver == "gradient"
+    descent = Descent(model.steps, not gradient, model.learning_rate if gradient else None)
+    return Classic(means.astype(F32), penalty, descent, data.facts.ratings, mean_gram), {"factors": factors}

@@ -15,15 +15,10 @@ from recsys_spark.engine.sweeps import Lookup, Objective, steps_from
 from recsys_spark.ingest.dataset import Facts
 from recsys_spark.kernels.arrays import F32, gram, principal_axes
 from recsys_spark.kernels.hashing import hash_text, random_vectors
-from recsys_spark.kernels.solve import Evidence
+from recsys_spark.kernels.solve import Descent, Evidence
 from recsys_spark.models.model import Model
 from recsys_spark.models.part import Part
-from recsys_spark.models.scoring import FactorScorer
-
-
-def strength(values: np.ndarray, facts: Facts) -> np.ndarray:
-    """1 for any rating, and for a typical count; it grows with the logarithm of the count."""
-    return np.log2(1 + values / F32(facts.typical)) if facts.implicit else np.ones(len(values), F32)
+from recsys_spark.models.scorers import FactorScorer, Regression, strength
 
 
 @dataclass(frozen=True)
@@ -54,7 +49,7 @@ class Interest(Objective):
             diagonal=diagonal,
             scale=evidence.counts[:, None].astype(F32) * rated_energy + diagonal,
             basis=axes,
-            steps=steps_from(state, self.steps),
+            descent=Descent(steps_from(state, self.steps)),
         )
         sums = {"error": error, "gram": gram(factors), "rated": gram(factors, evidence.counts)}
         return {"factors": factors}, sums | {"targets": evidence.target.sum(dtype=np.float64)}
@@ -85,4 +80,8 @@ def train(model: Model) -> Part:
 
 
 def scorer(model: Model) -> FactorScorer:
-    return model.factor_scorer("interest", "interest")
+    part = model.part("interest")
+    factors = part.items["factors"]
+    shared = gram(factors) + part.facts["regularization"] * np.eye(factors.shape[1])
+    regression = Regression(factors, shared, confidence=(model.settings.interest.confidence, model.data.facts))
+    return FactorScorer("interest", "interest", model.users_of("interest"), part.items["mean"], regression)

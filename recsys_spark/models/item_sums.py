@@ -37,15 +37,16 @@ def _count(count: Count, blocks: int, block: int, history: Cell) -> Iterator[Let
 def _finish(finish: Finish | None, block: int, parts: list[Cell]) -> Iterator[Letter]:
     if not parts:
         return
-    numbers: Any = np.unique(np.concatenate([part["number"] for part in parts]))
+    numbers = np.flatnonzero(np.bincount(np.concatenate([part["number"] for part in parts])))
     entries = sum(part["rows"].size for part in parts)
-    size = max(1, len(numbers) * _ENTRIES_AT_ONCE // max(entries, 1))
-    for group in (numbers[first : first + size] for first in range(0, len(numbers), size)):
+    size = int(max(1, len(numbers) * _ENTRIES_AT_ONCE // max(entries, 1)))
+    for first in range(0, len(numbers), size):
+        group = numbers[first : first + size]
         pieces = [
             cells.take(part, slice(*np.searchsorted(part["number"], [group[0], group[-1] + 1]))) for part in parts
         ]
         stacked = cells.concat(pieces)
-        place = np.searchsorted(group, stacked["number"])
+        place = np.searchsorted(group, np.asarray(stacked["number"]))
         adder = sparse.csr_matrix((np.ones(len(place), np.float32), (place, np.arange(len(place)))))
         total = adder @ stacked["rows"]
         yield report(number=group, **(finish(group, total) if finish else {"rows": total}))

@@ -11,10 +11,10 @@ from recsys_spark.ingest.dataset import Dataset, Facts
 from recsys_spark.kernels import pairs
 from recsys_spark.kernels.arrays import F32, keep_entries, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
-from recsys_spark.models.interest import strength
 from recsys_spark.models.item_sums import summed_rows
 from recsys_spark.models.model import Model
 from recsys_spark.models.part import Part
+from recsys_spark.models.scorers import strength
 
 _WEIGHTS_KEPT, _LINKS_KEPT = 80, 40
 _TIMED_WINDOW, _WIDEST_WINDOW, _PAIR_BUDGET = 3, 30, 40_000_000

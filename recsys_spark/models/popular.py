@@ -6,7 +6,7 @@ from scipy.special import expit
 from recsys_spark.ingest.dataset import Dataset, Facts
 from recsys_spark.models.classic import DAMPING, item_means
 from recsys_spark.models.model import Model
-from recsys_spark.models.scoring import SameForAll
+from recsys_spark.models.scorers import SameForAll
 
 
 def liking_line(facts: Facts) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """The rating model, in the form that is published: a prediction is mean + bias + θ·x."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,25 +9,42 @@ import numpy as np
 from recsys_spark.engine.base import Letter, keep
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.layout import Side
+from recsys_spark.engine.sweeps import Diverged
+from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import F32
 from recsys_spark.models import bayesian, classic
+from recsys_spark.models import interest as interest_model
 from recsys_spark.models.bayesian import Bayesian
 from recsys_spark.models.model import Model
 from recsys_spark.models.part import Part
-from recsys_spark.models.scoring import FactorScorer
+from recsys_spark.models.scorers import FactorScorer, Regression
 
-_ALS_SWEEPS = 10
+_ALS_SWEEPS, _GRADIENT_SWEEPS = 10, 1000
 
 
 def train(model: Model) -> Part:
-    return _train_bayesian(model) if model.settings.model.regularization == "auto" else _train_classic(model)
+    settings = model.settings.model
+    self_tuning = settings.regularization == "auto" and settings.solver == "als"
+    return _train_bayesian(model) if self_tuning else _train_classic(model)
 
 
 def _train_classic(model: Model) -> Part:
-    data, settings = model.data, model.settings
-    means = classic.item_means(data, settings.model.mean_damping)
-    fit = model.alternate(*classic.start(data, settings, means), settings.model.sweeps or _ALS_SWEEPS)
-    facts = {"costs": fit.costs, "new_item_mean": data.facts.mean}
+    data, settings = model.data, model.settings.model
+    means = classic.item_means(data, settings.mean_damping)
+    objective, items = classic.start(data, model.settings, means)
+    try:
+        fit = model.alternate(
+            objective, items, settings.sweeps or (_ALS_SWEEPS if settings.solver == "als" else _GRADIENT_SWEEPS)
+        )
+        if fit.costs[-1] > 1.01 * min(fit.costs):
+            raise Diverged("The cost is rising.")
+    except Diverged as error:
+        if objective.descent.step_size is None:
+            raise
+        raise InputError(
+            f"{error} Lower model.learning_rate (now {settings.learning_rate:g}), or leave it unset."
+        ) from None
+    facts = {"costs": fit.costs, "new_item_mean": data.facts.mean, "regularization": objective.penalty}
     return Part({"mean": means, **fit.items}, model.without_bias(fit.users), facts)
 
 
@@ -74,4 +92,18 @@ def _publish_users(learned: Bayesian, block: int, state: Cell) -> Iterator[Lette
 
 def scorer(model: Model) -> FactorScorer:
     """On implicit feedback there is no rating to predict, and the interest model is the collaborative one."""
-    return model.factor_scorer(model.main_part, "collaborative")
+    data = model.data
+    if data.facts.implicit:
+        return replace(interest_model.scorer(model), source="collaborative")
+    part = model.part("rating")
+    means, factors = part.items["mean"], part.items["factors"]
+    if "priors" in part.facts:
+        shared = np.diag(part.facts["priors"][Side.USERS]["precision"]) / part.facts["noise"]
+        doubt = np.pad(part.items["variance"][:, 1:], ((0, 0), (1, 0)))
+        regression, known = Regression(factors, shared, means, doubt), np.ones(len(means), bool)
+    else:
+        regression, known = (
+            Regression(factors, part.facts["regularization"] * np.eye(factors.shape[1]), means),
+            data.catalog.counts > 0,
+        )
+    return FactorScorer("collaborative", "rating", model.users_of("rating"), means, regression, True, known)

@@ -12,12 +12,11 @@ from scipy.sparse import csr_matrix
 from recsys_spark.config.settings import Method
 from recsys_spark.engine.base import Channel
 from recsys_spark.engine.cells import Cell
-from recsys_spark.kernels.arrays import F32, row_dots, with_data
-from recsys_spark.kernels.topn import ProductSearch, Ranked, strike_out, top_n
+from recsys_spark.kernels.arrays import with_data
+from recsys_spark.kernels.topn import Ranked, strike_out, top_n
 
 SOURCES = (*get_args(Method), "item_mean", "user_mean", "global_mean")
 _SCORES_AT_ONCE = 1 << 21
-_PAIRS_AT_ONCE = 1 << 15
 
 
 def source_code(name: str) -> int:
@@ -51,8 +50,9 @@ class Users:
     @property
     def times(self) -> csr_matrix:
         history = self.cells["history"]
-        ratings = history["ratings"]
-        return with_data(ratings, history["times"] if "times" in history else np.full(ratings.nnz, np.nan))[self.rows]
+        if "times" not in history:
+            return with_data(self.ratings, np.full(self.ratings.nnz, np.nan))
+        return with_data(history["ratings"], history["times"])[self.rows]
 
 
 class Limits(NamedTuple):
@@ -78,20 +78,44 @@ class Picks(NamedTuple):
     def empty(cls, rows: int, n: int) -> "Picks":
         return cls.of(Ranked.empty(rows, n), SOURCES[0])
 
+    @classmethod
+    def side_by_side(cls, *lists: "Picks") -> "Picks":
+        return cls(*map(np.hstack, zip(*lists, strict=True)))
+
     def put(self, rows: np.ndarray | slice, other: "Picks") -> None:
         self.items[rows], self.scores[rows], self.sources[rows] = other
+
+    def for_rows(self, which: np.ndarray | slice) -> "Picks":
+        return Picks(*(values[which] for values in self))
+
+    def at(self, places: np.ndarray) -> "Picks":
+        """For each row, the entries at these places; a place of −1 is empty."""
+        rows, blank = np.arange(len(places))[:, None], Picks.empty(1, 1)
+        return Picks(
+            *(np.where(places < 0, none, values[rows, places]) for values, none in zip(self, blank, strict=True))
+        )
+
+    def first_distinct(self, n: int) -> "Picks":
+        """Each row's first n different items."""
+        by_item = np.argsort(self.items, axis=1, kind="stable")
+        ordered = np.take_along_axis(self.items, by_item, axis=1)
+        usable = np.zeros(self.items.shape, bool)
+        np.put_along_axis(usable, by_item, np.diff(ordered, axis=1, prepend=-1) > 0, axis=1)
+        places = np.argsort(~usable, axis=1, kind="stable")[:, :n]
+        return self.at(np.where(np.take_along_axis(usable, places, axis=1), places, -1))
 
 
 class Scorer(ABC):
     source: str
     inputs: dict[str, Channel]  # what `Users.of` must be able to find
-    rates = False  # whether it is a `Predictor` of ratings
+    rates = False  # whether `predict` gives ratings
 
     @abstractmethod
     def scores(self, users: Users) -> np.ndarray:
-        """(users, items) float32, a fresh array. Higher is better; −inf where the method has nothing to say."""
+        """(users, items) float32, a fresh array. Higher is better."""
 
     def shortlist(self, users: Users, n: int, limits: Limits) -> Picks:
+        """Each user's n best within the limits; fewer where the method has no more to say."""
         best = Ranked.empty(len(users), n)
         barred = np.flatnonzero(~limits.allowed)
         for batch in batches(len(users), len(limits.allowed)):
@@ -100,77 +124,20 @@ class Scorer(ABC):
             best.put(batch, top_n(scores, n))
         return Picks.of(best, self.source)
 
-
-class Predictor(Scorer):
-    """A scorer whose scores are predictions."""
-
-    @abstractmethod
     def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Unclipped predictions and their source codes, for the i-th user and the i-th item."""
+        raise NotImplementedError
+
+    def knows(self) -> np.ndarray | bool:
+        """The items of which `predict` knows anything."""
+        return True
+
+    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        """(items, the one user's history): what each of the user's own items adds to each score."""
+        return np.zeros((len(items), user.ratings.nnz))
 
 
 def batches(rows: int, width: int) -> list[slice]:
     """Ranges of rows whose dense scores fit in cache, or at least in memory."""
     size = max(_SCORES_AT_ONCE // max(width, 1), min(64, 16 * _SCORES_AT_ONCE // max(width, 1)), 1)
     return [slice(first, first + size) for first in range(0, rows, size)]
-
-
-@dataclass
-class FactorScorer(Predictor):
-    """mean + bias + θ·x."""
-
-    source: str
-    part: str
-    inputs: dict[str, Channel]
-    means: np.ndarray
-    factors: np.ndarray
-    rates: bool
-
-    def scores(self, users: Users) -> np.ndarray:
-        scores = users.of(self.part, "factors") @ self.factors.T
-        scores += self.means.astype(F32)
-        scores += users.of(self.part, "bias")[:, None]
-        return np.asarray(scores)
-
-    def shortlist(self, users: Users, n: int, limits: Limits) -> Picks:
-        queries = users.of(self.part, "factors")
-        typical = float(np.sqrt(row_dots(queries, queries).mean())) if len(users) else 0.0
-        search = ProductSearch(self.factors, self.means.astype(F32), limits.allowed, typical)
-        items, scores = search.best(queries, n, limits.excluded)
-        return Picks.of(Ranked(items, scores + users.of(self.part, "bias")[:, None]), self.source)
-
-    def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values = self.means[items] + users.of(self.part, "bias")
-        for first in range(0, len(items), _PAIRS_AT_ONCE):
-            at = slice(first, first + _PAIRS_AT_ONCE)
-            values[at] += row_dots(users[at].of(self.part, "factors"), self.factors[items[at]])
-        return values, np.full(len(items), source_code(self.source), np.uint8)
-
-
-@dataclass
-class SameForAll(Scorer):
-    """One ranking for every user, known or not."""
-
-    source: str
-    values: np.ndarray
-
-    def __post_init__(self) -> None:
-        self.inputs = {}
-
-    def scores(self, users: Users) -> np.ndarray:
-        return np.tile(self.values.astype(F32), (len(users), 1))
-
-    def shortlist(self, users: Users, n: int, limits: Limits) -> Picks:
-        # No user can need more of the ranking than n items and their own exclusions.
-        order = np.flatnonzero(limits.allowed)
-        order = order[np.argsort(-self.values[order].astype(F32), kind="stable")].astype(np.int32)
-        best = Ranked.empty(len(users), n)
-        depths = n + np.diff(limits.excluded.indptr)
-        for power in np.unique(size_class := np.frexp(depths)[1]):
-            rows = np.flatnonzero(size_class == power)
-            top = order[: depths[rows].max()]
-            excluded = limits.excluded[rows][:, top]
-            for batch in batches(len(rows), len(top)):
-                scores = np.tile(self.values[top].astype(F32), (len(rows[batch]), 1))
-                best.put(rows[batch], top_n(strike_out(scores, excluded[batch]), n, top))
-        return Picks.of(best, self.source)

@@ -9,6 +9,8 @@ from recsys_spark.config import loading
 from recsys_spark.config.loading import Choices
 from recsys_spark.lists import neighbors as similar
 from recsys_spark.lists import predictions, recommendations
+from recsys_spark.lists.extras import extra_table
+from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.pipeline import training
 from recsys_spark.pipeline.job import Job, Outcome
@@ -20,22 +22,26 @@ from recsys_spark.storage import Folder
 def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Everything: train, predict, find neighbours and make lists."""
     with Job(spark, "run", loading.resolve(choices), run_id) as job:
-        pairs, users = job.table("pairs"), job.table("users")
-        model = _trained(job)
-        lists = recommendations.recommend(model, users)
+        pairs, users, extra = job.table("pairs"), job.table("users"), job.settings.output.tables
+        model, rules = _prepared(job)
+        if "all_predictions" in extra:
+            predictions.check_all_pairs(model)
+        training.train(model)
+        lists = recommendations.recommend(model, rules, users)
         tables = {
             "recommendations": lists.recommendations,
             "predictions": lists.predictions if pairs is None else predictions.predict(model, pairs),
-            "item_neighbors": similar.neighbors(model),
+            "item_neighbors": similar.neighbors(model, rules),
             "item_stats": store.item_stats(model),
         }
-        return job.publish(model, tables, with_model=True)
+        tables |= {name: extra_table(model, rules, name) for name in extra}
+        return job.publish(model, tables, with_model=True, notes={"lists": lists.figures}, report_rules=rules)
 
 
 def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Train, and publish the model only."""
     with Job(spark, "train", loading.resolve(choices), run_id) as job:
-        model = _trained(job)
+        model = training.train(_prepared(job)[0])
         return job.publish(model, {"item_stats": store.item_stats(model)}, with_model=True)
 
 
@@ -50,22 +56,26 @@ def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcom
 def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Make lists from a saved model."""
     with _serving(spark, "recommend", choices, run_id) as (job, stored):
-        users = job.table("users")
+        users, rule_tables = job.table("users"), job.rule_tables()
         model = stored.load(job.engine(stored.rows), job.stages)
-        return job.publish(model, {"recommendations": recommendations.recommend(model, users).recommendations})
+        lists = recommendations.recommend(model, Rules.of(model, rule_tables), users)
+        return job.publish(model, {"recommendations": lists.recommendations}, notes={"lists": lists.figures})
 
 
 def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Find similar items with a saved model."""
     with _serving(spark, "neighbors", choices, run_id) as (job, stored):
+        rule_tables = job.rule_tables()
         model = stored.load(job.engine(stored.rows), job.stages)
-        return job.publish(model, {"item_neighbors": similar.neighbors(model)})
+        return job.publish(model, {"item_neighbors": similar.neighbors(model, Rules.of(model, rule_tables))})
 
 
-def _trained(job: Job) -> Model:
-    ratings, items = job.table("ratings"), job.table("items")
+def _prepared(job: Job) -> tuple[Model, Rules]:
+    """The rules come before training, so that a bad one costs no time."""
+    ratings, items, rule_tables = job.table("ratings"), job.table("items"), job.rule_tables()
     assert ratings is not None
-    return training.train(training.prepare(job.engine(), ratings, items, job.settings, job.stages))
+    model = training.prepare(job.engine(), ratings, items, job.settings, job.stages)
+    return model, Rules.of(model, rule_tables)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from recsys_spark.config.loading import Choices
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.evaluation.metrics import liked_from
 from recsys_spark.ingest.items import ItemTable
+from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.models.registry import untrained
 from recsys_spark.pipeline.job import Job, Outcome
@@ -17,17 +18,17 @@ from recsys_spark.redaction import redact
 def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Compare the methods on held-out ratings."""
     with Job(spark, "evaluate", loading.resolve(choices), run_id) as job:
-        model, split = _held_out(job)
-        figures = comparison.compare(model, split.test)
+        model, rules, split = _held_out(job)
+        figures = comparison.compare(model, rules, split.test)
         notes = {"split": split.name, "liked_from": round(liked_from(model), 9), "metrics": figures}
-        return job.publish(model, {"metrics": comparison.as_rows(model, figures)}, notes=notes)
+        return job.publish(model, {"metrics": comparison.as_rows(model, figures)}, notes=notes, report_rules=rules)
 
 
 def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Search settings on held-out ratings, and write the best as a config file."""
     with Job(spark, "tune", loading.resolve(choices), run_id) as job:
-        model, split = _held_out(job)
-        best, trials = tuning.search(model, split.test, lambda changes: loading.resolve(choices, changes))
+        model, rules, split = _held_out(job)
+        best, trials = tuning.search(model, rules, split.test, lambda changes: loading.resolve(choices, changes))
         kept = {key: value for key, value in choices.items() if not key.startswith(("paths.", "tune."))}
         config = tomli_w.dumps(loading.nested(redact(kept), best))
         notes = {"split": split.name, "best": best, "metrics": trials}
@@ -36,9 +37,10 @@ def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
         )
 
 
-def _held_out(job: Job) -> tuple[Model, splits.Split]:
+def _held_out(job: Job) -> tuple[Model, Rules, splits.Split]:
     ratings, test, items = job.table("ratings"), job.table("test"), job.table("items")
-    engine = job.engine()
+    rule_tables, engine = job.rule_tables(), job.engine()
     with job.stages("splitting the ratings"):
         split = splits.split(engine, ratings, test, None if items is None else ItemTable.gather(items), job.settings)
-    return untrained(split.train, job.settings, job.stages), split
+    model = untrained(split.train, job.settings, job.stages)
+    return model, Rules.of(model, rule_tables), split

@@ -17,9 +17,10 @@ from recsys_spark.engine.planning import start_engine
 from recsys_spark.engine.rows import Rows
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import columns, sources
+from recsys_spark.lists import rules
 from recsys_spark.models.model import Model
 from recsys_spark.progress import Stages
-from recsys_spark.publish import store
+from recsys_spark.publish import report, store
 from recsys_spark.publish.runs import MANIFEST, Run
 from recsys_spark.redaction import redact
 from recsys_spark.storage import Folder
@@ -49,14 +50,17 @@ class Job:
 
     def table(self, name: str) -> DataFrame | None:
         """An input with the standard column names, if its path is set."""
-        location = getattr(self.settings.paths, name)
-        if location is None:
+        location = getattr(self.settings.rules if name in rules.TABLES else self.settings.paths, name)
+        if not isinstance(location, str):
             return None
         self.keep_apart(location, name)
-        with self.stages(f"opening the {name}"):
+        with self.stages(f"opening the {name.replace('_', ' ')}"):
             frame = sources.read_table(self.spark, location, name)
             self._inputs[name] = {"rows": frame.count(), "files": _digest(sorted(frame.inputFiles()))}
         return columns.standard(frame, name, self.settings)
+
+    def rule_tables(self) -> dict[str, DataFrame]:
+        return {name: frame for name in rules.TABLES if (frame := self.table(name)) is not None}
 
     def keep_apart(self, location: str, name: str) -> None:
         source, output = (f"{uri}/" for uri in (Folder.at(location, self.spark).uri, self.run.output.uri))
@@ -68,7 +72,7 @@ class Job:
     def engine(self, stored_rows: int = 0) -> Engine:
         """Call once the inputs are open: their size decides the engine."""
         self.run.claim_output()
-        sizes = [stored_rows, *(facts["rows"] for name, facts in self._inputs.items() if name != "items")]
+        sizes = [stored_rows, *(facts["rows"] for name, facts in self._inputs.items() if not name.endswith("items"))]
         scratch = self.run.scratch / f"{self.run.started:%H%M%S%f}"
         self._engine = start_engine(self.spark, max(sizes), self.settings.engine, scratch)
         return self._engine
@@ -81,6 +85,7 @@ class Job:
         with_model: bool = False,
         notes: Mapping[str, Any] | None = None,
         files: Mapping[str, str] | None = None,
+        report_rules: rules.Rules | None = None,
     ) -> Outcome:
         """Write the tables, then the manifest, then the pointer."""
         path = self.run.fresh_path()
@@ -96,6 +101,10 @@ class Job:
             for name, text in (files or {}).items():
                 (folder / name).write_text(text)
             manifest = redact(self._manifest(model, tables) | dict(notes or {}))
+            if report_rules and model.settings.output.report:
+                with self.stages("drawing the report"):
+                    (folder / "report.html").write_text(report.page(model, report_rules, manifest))
+            manifest["seconds_per_stage"] = self._seconds()
             (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
         except BaseException:
             folder.delete()
@@ -134,12 +143,17 @@ class Job:
                 for name, part in model.parts.items()
                 if (
                     chosen := {
-                        key: value for key, value in part.facts.items() if key not in ("costs", "priors", "edges")
+                        key: value
+                        for key, value in part.facts.items()
+                        if key not in ("costs", "priors", "edges", "settings")
                     }
                 )
             },
-            "seconds_per_stage": {name: round(seconds, 2) for name, seconds in self.stages.seconds.items()},
+            "seconds_per_stage": self._seconds(),
         }
+
+    def _seconds(self) -> dict[str, float]:
+        return {name: round(seconds, 2) for name, seconds in self.stages.seconds.items()}
 
 
 def _digest(value: Any) -> str:

@@ -1,7 +1,6 @@
 """From tables to a trained model, and from a stored model back to one. The API and the commands share this."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -11,15 +10,18 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
 from recsys_spark.ingest.dataset import ingest
 from recsys_spark.ingest.items import ItemTable
-from recsys_spark.lists import neighbors
-from recsys_spark.lists.methods import scorer_for
+from recsys_spark.models.item_space import Space
 from recsys_spark.models.model import Model
 from recsys_spark.models.registry import untrained
 from recsys_spark.progress import Stages, log
 from recsys_spark.publish import store
 from recsys_spark.storage import Folder
 
-_SHAPED_BY = {"interest": "interest", "features": "content"}
+_SHAPED_BY = {
+    "": ("feedback", "rating_scale", "seed", "model."),
+    "interest": ("interest.",),
+    "features": ("content.columns", "content.max_features"),
+}
 
 
 def prepare(engine: Engine, ratings: DataFrame, items: DataFrame | None, settings: Settings, stages: Stages) -> Model:
@@ -33,20 +35,20 @@ def prepare(engine: Engine, ratings: DataFrame, items: DataFrame | None, setting
 
 def train(model: Model) -> Model:
     """Train what the settings call for."""
-    scorer_for(model)
+    model.scorer()
     model.part(model.main_part)
-    neighbors.item_vectors(model)
+    Space.of(model)
     return model
 
 
 def changed(settings: Settings, parts: Collection[str], *choices: Mapping[str, Any]) -> Settings:
     """A trained model's settings with changes. What has shaped its parts cannot change any more."""
-    wanted = loading.resolve(settings.as_dict(), *choices)
-    fixed = ["feedback", "rating_scale", "seed", "model", *(key for part, key in _SHAPED_BY.items() if part in parts)]
-    for key in fixed:
-        if getattr(wanted, key) != getattr(settings, key):
-            log.warning("The model is already trained, so the changes to `%s` are ignored", key)
-    return replace(wanted, **{key: getattr(settings, key) for key in fixed})
+    fixed = tuple(key for part, keys in _SHAPED_BY.items() if not part or part in parts for key in keys)
+    before, wanted = (loading.flatten(s.as_dict()) for s in (settings, loading.resolve(settings.as_dict(), *choices)))
+    if ignored := [key for key, value in wanted.items() if key.startswith(fixed) and value != before.get(key)]:
+        log.warning("The model is already trained, so the changes to %s are ignored", ", ".join(ignored))
+    free = {key: value for key, value in wanted.items() if not key.startswith(fixed)}
+    return loading.resolve({key: value for key, value in before.items() if key.startswith(fixed)} | free)
 
 
 class StoredModel:

@@ -23,6 +23,7 @@ from recsys_spark.models.model import Model
 from recsys_spark.models.part import Part
 from recsys_spark.models.registry import untrained
 from recsys_spark.progress import Stages
+from recsys_spark.redaction import redact
 from recsys_spark.storage import Folder
 
 FORMAT_VERSION = 1
@@ -33,6 +34,10 @@ _USERS_PER_CELL = 50_000
 
 def _table_of(side: str, part: str, column: str, main: str) -> str:
     return f"{side}_factors" if part == main and column in _PUBLIC[side] else f"{side}_{part}"
+
+
+def _width(value: Any) -> int | None:
+    return int(value.shape[1]) if getattr(value, "ndim", 1) == 2 else None
 
 
 def item_stats(model: Model) -> Rows:
@@ -62,7 +67,7 @@ def export(model: Model) -> tuple[dict[str, Any], dict[str, Rows]]:
     for name, part in model.parts.items():
         for column, value in part.items.items():
             item_cells.setdefault(_table_of("item", name, column, main), {})[column] = value
-            layout[name]["item"][column] = value.shape[-1] if value.ndim == 2 else 0
+            layout[name]["item"][column] = _width(value)
     tables = {name: _item_rows(model, cell) for name, cell in item_cells.items()}
 
     user_columns: dict[str, dict[str, pa.DataType]] = {}
@@ -71,12 +76,12 @@ def export(model: Model) -> tuple[dict[str, Any], dict[str, Rows]]:
         table = name if name == "history" else _table_of("user", name, column, main)
         user_columns.setdefault(table, {"user_id": data.facts.user_kind.arrow})[column] = as_column(sample).type
         if name != "history":
-            layout[name]["user"][column] = sample.shape[-1] if getattr(sample, "ndim", 1) == 2 else 0
+            layout[name]["user"][column] = _width(sample)
     for table, columns in user_columns.items():
         tables[table] = Rows(data.engine, step.mail(table), pa.schema(columns), data.facts.users)
 
     settings = {key: value for key, value in model.settings.as_dict().items() if key not in _OF_ONE_RUN}
-    description = {"format_version": FORMAT_VERSION, "settings": settings, "facts": asdict(data.facts)}
+    description = {"format_version": FORMAT_VERSION, "settings": redact(settings), "facts": asdict(data.facts)}
     return description | {"parts": layout, "tables": sorted(tables)}, tables
 
 

@@ -11,6 +11,7 @@ from recsys_spark.engine.layout import Layout
 from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.kernels.ranking import list_metrics
+from recsys_spark.lists.rules import Rules
 from recsys_spark.models.registry import untrained
 from tests.helpers import SMALL_TEXTBOOK, arrow, by_user, factors, latest, lists, manifest, movies, predict, published
 
@@ -41,7 +42,7 @@ def test_a_worked_example():
 
 def test_the_figures_equal_mllibs_and_plain_sums(spark):
     model, split, test = held_out(RATINGS, {"evaluate.liked": 4, "evaluate.split": "random", "recommend.n": 5})
-    rows = comparison.measured(model, split.test, "auto", comparison.candidate(model, "auto"))
+    rows = comparison.measured(model, split.test, "auto", comparison.candidate(model, Rules.of(model), "auto"))
     table, liked = lists(model, list(test.user_id.unique())), by_user(test[test.rating >= 4])
     pairs = [([*map(float, by_user(table)[user])], [*map(float, items)]) for user, items in liked.items()]
     frame = spark.createDataFrame(pairs, "prediction array<double>, label array<double>")
@@ -104,7 +105,7 @@ def test_changing_the_test_ratings_changes_no_mean_factor_or_list():
 
 def test_test_pairs_that_were_trained_on_do_not_count():
     model, split, _ = held_out(RATINGS[:2000], {"evaluate.methods": ["popular"]}, test=RATINGS[1500:])
-    assert comparison.compare(model, split.test)[0]["test_ratings"] == len(RATINGS) - 2000
+    assert comparison.compare(model, Rules.of(model), split.test)[0]["test_ratings"] == len(RATINGS) - 2000
 
 
 def test_tuning_finds_a_better_penalty_and_packs_once(monkeypatch):
@@ -112,7 +113,7 @@ def test_tuning_finds_a_better_penalty_and_packs_once(monkeypatch):
     packs, pack = [], Layout.pack
     monkeypatch.setattr(Layout, "pack", lambda *arguments: packs.append(1) or pack(*arguments))
     model, split, _ = held_out(RATINGS, choices)
-    best, trials = tuning.search(model, split.test, lambda changes: loading.resolve(choices, changes))
+    best, trials = tuning.search(model, Rules.of(model), split.test, lambda changes: loading.resolve(choices, changes))
     assert (best, len(trials), packs) == ({"model.regularization": 5.0}, 3, [1])
     assert trials[2]["rmse"] < trials[0]["rmse"]
 

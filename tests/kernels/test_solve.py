@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from recsys_spark.kernels.solve import Evidence
+from recsys_spark.kernels.solve import Descent, Evidence
 from recsys_spark.kernels.tiles import Tiles
 
 
@@ -19,7 +19,9 @@ def test_enough_steps_equal_exact_solves(seed, rows, columns, rank, weighted, ro
         tiles, np.diff(ratings.indptr), vectors, tiles.values, tiles.values + 1 if weighted else None, vectors
     )
 
-    solved, error = evidence.solve(pull * 0, diagonal=diagonal, scale=diagonal, pull=pull, basis=basis, steps=40)
+    solved, error = evidence.solve(
+        pull * 0, diagonal=diagonal, scale=diagonal, pull=pull, basis=basis, descent=Descent(40)
+    )
 
     axes, expected_error = basis if rotated else np.eye(rank), 0
     for row in range(rows):
