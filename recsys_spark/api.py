@@ -11,7 +11,7 @@ from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine import planning
 from recsys_spark.engine.planning import start_engine
-from recsys_spark.errors import InputError
+from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import columns, sources
 from recsys_spark.lists import neighbors, predictions, recommendations, rules
 from recsys_spark.lists.extras import extra_table
@@ -30,6 +30,7 @@ class Recommender:
     def __init__(self, settings: Mapping[str, Any] | None = None, *, config: str | Path | None = None) -> None:
         self.settings = loading.resolve(loading.from_file(config) if config else {}, settings or {})
 
+    @explained()
     def fit(self, ratings: DataFrame, items: DataFrame | None = None) -> "RecommenderModel":
         settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
         spark = ratings.sparkSession
@@ -93,11 +94,13 @@ class RecommenderModel:
         """item_id, count, mean_rating."""
         return store.item_stats(self._model).frame()
 
+    @explained()
     def predict(self, pairs: DataFrame) -> DataFrame:
         """user_id, item_id, prediction, source: one row for each distinct pair."""
         pairs = self._admit(pairs, "pairs")
         return predictions.predict(self._model, pairs).frame()
 
+    @explained()
     def recommend(
         self,
         users: DataFrame | None = None,
@@ -114,12 +117,14 @@ class RecommenderModel:
             *self._with(settings, {"recommend.n": n}, rule_tables), users
         ).recommendations.frame()
 
+    @explained()
     def neighbors(
         self, n: int | None = None, settings: Mapping[str, Any] | None = None, **rule_tables: DataFrame
     ) -> DataFrame:
         """item_id, rank, neighbor_id, distance."""
         return neighbors.neighbors(*self._with(settings, {"neighbors.n": n}, rule_tables)).frame()
 
+    @explained()
     def table(self, name: str, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`also_liked`, `user_neighbors` or `all_predictions`."""
         return extra_table(*self._with(settings, {}, {}), name).frame()
@@ -147,7 +152,7 @@ class RecommenderModel:
         changed = training.changed(self.settings, self._model.parts, settings or {}, given)
         for name in set(rules.TABLES) - set(frames):
             if isinstance(location := getattr(changed.rules, name), str):
-                frames[name] = sources.read_table(self._model.data.engine.spark, location, name)
+                frames[name] = sources.read_table(self._model.data.engine.spark, location, name, changed)
         tables = {name: self._admit(frame, name) for name, frame in frames.items()}
         model = replace(self._model, settings=changed)
         return model, Rules.of(model, tables)

@@ -11,11 +11,12 @@ import typer
 
 from recsys_spark import __version__, console
 from recsys_spark.config import loading
-from recsys_spark.errors import InputError
-from recsys_spark.pipeline import commands, demo, evaluating
+from recsys_spark.errors import InputError, explained
+from recsys_spark.ingest.sources import SESSION_SETTINGS
+from recsys_spark.pipeline import checking, commands, demo, evaluating
 from recsys_spark.pipeline.job import Outcome
 from recsys_spark.redaction import redact
-from recsys_spark.session import command_session
+from recsys_spark.session import command_session, with_settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -32,10 +33,10 @@ def _option(name: str, kind: Any, flag: str, metavar: str, meaning: str) -> insp
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _register(command: Callable[..., Outcome], required: str, optional: str = "") -> None:
+def _register(command: Callable[..., Outcome | str], required: str, optional: str = "") -> None:
     """Add a command whose path flags are the named settings under `paths`."""
 
-    def invoke(config: str | None, pairs_set: list[str] | None, run_id: str | None, **paths: str | None) -> None:
+    def invoke(config: str | None, pairs_set: list[str] | None, run_id: str | None = None, **paths: str | None) -> None:
         choices = (loading.from_file(config) if config else {}) | loading.from_pairs(pairs_set or [])
         unused = [key for key in meanings if key.startswith("paths.") and key.removeprefix("paths.") not in paths]
         choices = {key: value for key, value in choices.items() if key not in unused}
@@ -46,9 +47,16 @@ def _register(command: Callable[..., Outcome], required: str, optional: str = ""
                 raise InputError(
                     f"`{command.__name__}` needs a path for --{name} (or paths.{name} in the config file)."
                 )
-        with console.showing_progress(), command_session() as spark:
-            outcome = command(spark, choices, run_id)
-            print(console.summary(outcome.folder.uri, outcome.manifest, outcome.folder.names(), outcome.latest))
+        with (
+            console.showing_progress(),
+            command_session() as spark,
+            with_settings(spark, SESSION_SETTINGS),
+            explained(),
+        ):
+            outcome = command(spark, choices, *[run_id] * ("output" in paths))
+            if not isinstance(outcome, str):
+                outcome = console.summary(outcome.folder.uri, outcome.manifest, outcome.folder.names(), outcome.latest)
+        print(outcome)
 
     meanings = {key: item.metadata["description"] for key, item in loading.declared()}
     options = [
@@ -58,8 +66,9 @@ def _register(command: Callable[..., Outcome], required: str, optional: str = ""
     options += [
         _option("config", str, "--config", "FILE", "A TOML file of settings"),
         _option("pairs_set", list[str], "--set", "KEY=VALUE", "One setting; beats the file. May be repeated"),
-        _option("run_id", str, "--run-id", "ID", "The run's name; by default its start time"),
     ]
+    if "output" in required + optional:
+        options.append(_option("run_id", str, "--run-id", "ID", "The run's name; by default its start time"))
     invoke.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
     invoke.__annotations__ = {option.name: option.annotation for option in options}
     app.command(command.__name__, help=command.__doc__)(invoke)
@@ -72,6 +81,7 @@ _register(commands.recommend, "model output", "users")
 _register(commands.neighbors, "model output")
 _register(evaluating.evaluate, "ratings output", "test items")
 _register(evaluating.tune, "ratings output", "items")
+_register(checking.check, "ratings", "items pairs users")
 _register(demo.demo, "", "output")
 
 

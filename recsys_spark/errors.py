@@ -1,5 +1,50 @@
 """Failures that the user can fix, each with its exit status."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(ValueError):
     """Bad input or settings. The message names the cause and the fix; the commands exit with status 2."""
+
+
+# What Spark says when the fault is in the input, and what the user is told.
+_CAUSES = {
+    r"InputError: ([^\n]+)": "{0}",
+    r"No module named '([\w.]+)'": "The executors cannot import {0}. Install it there, or ship it with --py-files or --archives.",
+    r"[Cc]olumn:? \[([^\]]+)\][^\n]*?(?:Expected|physicalType)": (
+        "The Parquet files do not agree on the type of column {0!r}. Rewrite them with one type."
+    ),
+    r"((?:file|\w+):/\S+) is not a Parquet file": (
+        "{0} is not a whole Parquet file. Replace it, or set the table's format under `input`."
+    ),
+    r"(?:CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE)[^\n]*?(\w+:/(?![^\s]*_scratch/)\S+?)\.?\s": (
+        "Spark cannot read {0}: it is damaged, or it changed during the run. Replace it, and run again."
+    ),
+    r"\[CAST_INVALID_INPUT\] ([^\n]*? malformed\.)": "A filter compares values of different types. {0}",
+}
+
+
+@contextmanager
+def explained(doing: str | None = None) -> Iterator[None]:
+    """Turn Spark's errors into InputErrors: those known to come from the input and, with `doing`, any other."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if not type(error).__module__.startswith(("pyspark", "py4j")):
+            raise
+        text = str(error)
+        for pattern, message in _CAUSES.items():
+            if found := re.search(pattern, text):
+                raise InputError(message.format(*found.groups())) from None
+        if doing is None:
+            raise
+        lines = [
+            line.lstrip(": ") for line in text.splitlines() if line.strip() and not line.startswith("An error occurred")
+        ]
+        raise InputError(
+            f"{doing}: {lines[0].split(' SQLSTATE')[0][:400] if lines else type(error).__name__}"
+        ) from None

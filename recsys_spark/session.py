@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,6 +40,19 @@ def require_java() -> None:
         raise InputError(
             f"Spark {pyspark.__version__} needs Java {needed}, but {java} is {version[1]}. {_INSTALL_JAVA}"
         )
+
+
+@contextmanager
+def with_settings(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
+    """Set what the user has not, and put it back afterwards."""
+    added = [key for key in settings if spark.conf.get(key, None) is None]
+    for key in added:
+        spark.conf.set(key, settings[key])
+    try:
+        yield
+    finally:
+        for key in added:
+            spark.conf.unset(key)
 
 
 def local_session() -> SparkSession:

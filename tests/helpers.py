@@ -49,7 +49,7 @@ def rated(*rows):
 
 def prepared(ratings, settings=None, items=None, blocks=1):
     resolved = loading.resolve(settings or {})
-    items = None if items is None else ItemTable.gather(arrow(items))
+    items = None if items is None else ItemTable.gather(arrow(items), resolved)
     return untrained(ingest(MemoryEngine(blocks=blocks), arrow(ratings), items, resolved), resolved)
 
 

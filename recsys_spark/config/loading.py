@@ -4,7 +4,7 @@ import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, fields, is_dataclass
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -91,8 +91,8 @@ def nested(*layers: Mapping[str, Any]) -> dict[str, Any]:
         chosen |= entries
     sections: dict[str, Any] = {}
     for key, value in chosen.items():
-        section, _, name = key.rpartition(".")
-        (sections.setdefault(section, {}) if section else sections)[name] = value
+        *path, name = key.split(".")
+        reduce(lambda holder, section: holder.setdefault(section, {}), path, sections)[name] = value
     return sections
 
 

@@ -46,7 +46,24 @@ class Columns(Section):
 
 
 @dataclass(frozen=True)
+class Reader(Section):
+    format: str | None = setting(None, "`parquet`, `csv`, `json` or any other Spark format; by default from the files")
+    separator: str | None = setting(None, "Of a text file; by default from its header", min_length=1)
+    names: tuple[str, ...] = setting((), "The columns of a text file that has no header")
+    options: dict[str, str | bool | int | float] = table("Passed to Spark's reader as they are")
+
+
+@dataclass(frozen=True)
 class Input(Section):
+    ratings: Reader = field(default_factory=Reader)  # and the test ratings
+    items: Reader = field(default_factory=Reader)
+    others: Reader = field(default_factory=Reader)  # pairs, users and the rules' tables
+    filter: str | None = setting(None, "A SQL condition that selects rating rows, by their own column names")
+    encoding: str | None = setting(None, "Of text files; by default UTF-8")
+    time_format: str | None = setting(
+        None, "Of times in text, for strftime: `%d/%m/%Y`; needed only where they are ambiguous"
+    )
+    decimal: Literal[".", ","] | None = setting(None, "The decimal mark of ratings in text; by default either")
     max_rejected: float = setting(0.01, "The run fails above this share of unusable rows (one is allowed)", ge=0, le=1)
 
 
@@ -197,7 +214,7 @@ class Settings(Section):
     seed: int = setting(0, "Seed of all randomness", ge=0)
     paths: Paths = Paths()
     columns: Columns = Columns()
-    input: Input = Input()
+    input: Input = field(default_factory=Input)
     model: ModelSettings = ModelSettings()
     content: Content = field(default_factory=Content)
     interest: InterestSettings = InterestSettings()

@@ -1,6 +1,7 @@
 """Which engine a job gets, and how many blocks."""
 
 import atexit
+import re
 import tempfile
 from contextlib import suppress
 from uuid import uuid4
@@ -9,6 +10,7 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.config.settings import EngineSettings
 from recsys_spark.engine.base import Engine
+from recsys_spark.engine.executors import executor_versions
 from recsys_spark.engine.files import FileEngine
 from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.engine.shuffle import ShuffleEngine
@@ -33,21 +35,31 @@ def plan(spark: SparkSession, rows: int, settings: EngineSettings) -> tuple[str,
             raise InputError(f"engine.exchange = 'memory' takes {DRIVER_ROWS:,} rows, not {rows:,}. Leave it unset.")
         cores = min(local_cores(), _DRIVER_THREADS)
     else:
-        cores = int(spark.conf.get("spark.default.parallelism", None) or _cluster_cores(spark))
+        cores = cluster_cores(spark)
     if rows < cores * _FEWEST_ROWS_PER_BLOCK:
         return exchange, settings.blocks or max(1, rows // _FEWEST_ROWS_PER_BLOCK)
     return exchange, settings.blocks or cores * -(-rows // (cores * ROWS_PER_BLOCK))
 
 
-def _cluster_cores(spark: SparkSession) -> int:
+def cluster_cores(spark: SparkSession) -> int:
     if is_connect(spark):  # it has no context to ask, but cuts a range into one partition for each core
         return int(spark.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0])
     return spark.sparkContext.defaultParallelism
 
 
+def memory_needed(ratings: int, users: int, items: int, rank: int, blocks: int) -> tuple[int, int]:
+    """Rough peak bytes of Python memory under default settings: for one task, and for the driver."""
+    vectors_received = min(max(users, items), ratings // blocks)
+    catalogue = items * (2000 + 50 * rank)
+    task = (300 << 20) + max(100 * ratings // blocks, 40 * rank * vectors_received, catalogue)
+    return task, (600 << 20) + catalogue
+
+
 def start_engine(spark: SparkSession, rows: int, settings: EngineSettings, scratch: Folder | None = None) -> Engine:
     """Without a `scratch` folder of the caller's, the engine gets a fresh one that goes when the process ends."""
     exchange, blocks = plan(spark, rows, settings)
+    if is_connect(spark) or not re.match(r"local(\[|$)", str(spark.sparkContext.master)):
+        executor_versions(spark, min(blocks, 64))
     if exchange == "memory":
         return MemoryEngine(spark, blocks, threads=min(blocks, local_cores()))
     if scratch is None or (exchange == "files" and not scratch.local):

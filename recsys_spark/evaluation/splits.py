@@ -13,6 +13,7 @@ from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids, intake
 from recsys_spark.ingest.dataset import Dataset, assemble
+from recsys_spark.ingest.history import seconds
 from recsys_spark.ingest.ids import IdKind
 from recsys_spark.ingest.intake import Divide, Screened
 from recsys_spark.ingest.items import ItemTable
@@ -51,9 +52,9 @@ def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable
 def _divider(screened: Screened, settings: Settings) -> tuple[str, Divide]:
     name, share, seed = settings.evaluate.split, settings.evaluate.test_share, settings.seed
     if name != "random":
-        task = partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed)
+        task = partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed, screened.clock)
         step = screened.step.engine.run(task, pieces=screened.step.mail("pieces"))
-        times = np.sort(cells.concat(list(step.reports()))["times"]) / screened.ticks
+        times = np.sort(cells.concat(list(step.reports()))["times"])
         if len(times) and times[0] < times[-1]:
             if name == "last":
                 return name, partial(_last_of_each_user, seed)
@@ -71,8 +72,12 @@ def _draws(piece: Cell, seed: int) -> np.ndarray:
     return pair_draws(hash_text(piece["user_id"])[piece["user"]], hash_text(piece["item_id"])[piece["item"]], seed)
 
 
-def _sample_times(share: float, seed: int, block: int, pieces: list[Cell]) -> Iterator[Letter]:
-    times = np.concatenate([[], *(piece["time"][_draws(piece, seed) < share] for piece in pieces if "time" in piece)])
+def _sample_times(
+    share: float, seed: int, clock: tuple[float, int], block: int, pieces: list[Cell]
+) -> Iterator[Letter]:
+    times = np.concatenate(
+        [[], *(seconds(piece["time"][_draws(piece, seed) < share], clock) for piece in pieces if "time" in piece)]
+    )
     yield report(times=times[np.isfinite(times)])
 
 

@@ -10,11 +10,10 @@ from scipy import sparse
 
 from recsys_spark.config.settings import Content
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import ids
+from recsys_spark.ingest import ids, parsing
 from recsys_spark.kernels.arrays import F32, row_of_entry, unit_rows
 from recsys_spark.kernels.projection import project
 
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _BINS = 8
 _VECTOR_WIDTH = 64
 
@@ -69,7 +68,13 @@ def _kind_of(column: pa.Array) -> str:
     if not len(present):
         return "ignore"
     if _is_list(kind):
-        if pa.types.is_floating(kind.value_type):
+        values = present.flatten()
+        decimals = (
+            pa.types.is_string(values.type)
+            and len(values)
+            and pc.mean(pc.match_substring_regex(values, r"^-?\d+\.\d")).as_py()
+        )
+        if pa.types.is_floating(values.type) or (decimals or 0) > 0.5:  # JSON's numbers are read as text
             return "vector"
         return "ignore" if pa.types.is_nested(kind.value_type) or pa.types.is_binary(kind.value_type) else "list"
     if pa.types.is_boolean(kind):
@@ -81,7 +86,7 @@ def _kind_of(column: pa.Array) -> str:
 
 
 def _kind_of_text(text: pa.Array) -> str:
-    if pc.mean(pc.match_substring_regex(text, _NUMBER)).as_py() >= 0.9:  # the rest are the likes of "n/a"
+    if pc.mean(pc.match_substring_regex(text, parsing.NUMBER)).as_py() >= 0.9:  # the rest are the likes of "n/a"
         return "number"
     values = text.unique()
     pieces = _split(values, r"\s*[|,;]\s*")[1]
@@ -135,7 +140,7 @@ def _text(column: pa.Array) -> sparse.csr_matrix:
 
 def _numbers(column: pa.Array) -> np.ndarray:
     if pa.types.is_string(column.type):
-        column = pc.if_else(pc.match_substring_regex(column, _NUMBER), column, None)
+        column = pa.array(parsing.numbers(column))
     elif pa.types.is_temporal(column.type):
         column = column.cast(pa.timestamp("us")).cast(pa.int64())
     values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

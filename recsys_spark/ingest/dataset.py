@@ -29,6 +29,7 @@ class Catalog:
     counts: np.ndarray
     means: np.ndarray  # NaN for an item without ratings
     table: pa.Table | None = None  # the other columns of the item table
+    listed_and_rated: int = 0
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -89,14 +90,16 @@ def assemble(
     engine = described.engine
     rated = cells.concat(list(engine.run(_add_item_sums, sums=described.mail("item_sums")).reports()))
     item_kind = IdKind.of(kinds[1].arrow, (block["odd_item"] for block in blocks))
-    item_ids, (place, _) = ids.unite([rated["item_id"], items.ids if items else rated["item_id"][:0]])
+    item_ids, (place, listed) = ids.unite([rated["item_id"], items.ids if items else rated["item_id"][:0]])
     if len(item_ids) > MOST_ITEMS:
         raise InputError(f"There are {len(item_ids):,} items; the limit is {MOST_ITEMS:,}. Are the id columns swapped?")
     counts, means = np.zeros(len(item_ids), np.int64), np.full(len(item_ids), np.nan)
     counts[place], means[place] = rated["count"], rated["sum"] / rated["count"]
     if items:
         item_kind = items.match(item_kind, rated["item_id"])
-    catalog = Catalog(item_ids, counts, means, items.aligned(item_ids) if items else None)
+    catalog = Catalog(
+        item_ids, counts, means, items.aligned(item_ids) if items else None, int(np.count_nonzero(counts[listed]))
+    )
 
     numbered = engine.run(partial(_number_items, item_ids), history=described.kept("history"))
     engine.release(described.kept("history"), described.mail("item_sums"))

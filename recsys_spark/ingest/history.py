@@ -30,7 +30,12 @@ def rows_of(piece: Cell, rows: np.ndarray) -> Cell:
     return piece | {name: piece[name][rows] for name in ("user", "item", "value", "time") if name in piece}
 
 
-def within_scale(reading: Reading, ticks: float, pieces: list[Cell]) -> tuple[list[Cell], list[Cell]]:
+def seconds(times: np.ndarray, clock: tuple[float, int]) -> np.ndarray:
+    ticks, reading = clock
+    return (times[:, reading] if times.ndim == 2 else times) / ticks
+
+
+def within_scale(reading: Reading, clock: tuple[float, int], pieces: list[Cell]) -> tuple[list[Cell], list[Cell]]:
     """The pieces with values as read and times in seconds, and the rows that were off the scale."""
     kept, strays = [], []
     for piece in map(dict, pieces):
@@ -43,8 +48,8 @@ def within_scale(reading: Reading, ticks: float, pieces: list[Cell]) -> tuple[li
             piece = rows_of(piece, ~off)
         if not reading.counted:
             piece["value"] = np.ones(len(piece["user"]))
-        if "time" in piece and ticks != 1:
-            piece["time"] = piece["time"] / ticks
+        if "time" in piece:
+            piece["time"] = seconds(piece["time"], clock)
         kept.append(piece)
     return kept, [cells.concat(strays)] if strays else []
 

@@ -25,7 +25,7 @@ class Screened:
     step: Step  # its mail is `pieces`
     chunks: list[Cell]
     reading: Reading
-    ticks: float  # of the times, in a second
+    clock: tuple[float, int]  # as `screening.clock_of` gives it
     kinds: tuple[IdKind, IdKind]
 
     @property
@@ -50,7 +50,7 @@ class Intake:
 
 def screen(engine: Engine, ratings: Source, settings: Settings, reading: Reading | None = None) -> Screened:
     """`ratings` has the standard column names. `reading` is that of other ratings which these must go with."""
-    step = engine.scatter(ratings, partial(screening.screen, engine.blocks))
+    step = engine.scatter(ratings, partial(screening.screen, settings, engine.blocks))
     chunks = list(step.reports())
     if not chunks:
         raise InputError("The ratings have no rows. Check the path, and any filter.")
@@ -59,15 +59,16 @@ def screen(engine: Engine, ratings: Source, settings: Settings, reading: Reading
     if reading and not reading.implicit and not valued:
         raise InputError("These ratings have no rating column, but the training ratings have one. Set columns.rating.")
     reading = reading or interpret(Spread.of(chunks) if valued else None, settings)
-    ticks = screening.ticks_per_second(max(chunk["latest"] for chunk in chunks))
     kinds = IdKind.of(id_type(ratings, "user_id")), IdKind.of(id_type(ratings, "item_id"))
-    return Screened(step, chunks, replace(reading, counted=reading.counted and valued), ticks, kinds)
+    return Screened(
+        step, chunks, replace(reading, counted=reading.counted and valued), screening.clock_of(chunks), kinds
+    )
 
 
 def clean(screened: Screened, settings: Settings, divide: Divide | None = None) -> tuple[Step, Intake]:
     """The step keeps `history` and, with `divide`, `held_out`."""
     engine, mail = screened.step.engine, {name: screened.step.mail(name) for name in ("pieces", "rejected")}
-    cleaned = engine.run(partial(_clean, screened.reading, screened.ticks, engine.blocks, divide), **mail)
+    cleaned = engine.run(partial(_clean, screened.reading, screened.clock, engine.blocks, divide), **mail)
     engine.release(*mail.values())
     blocks = list(cleaned.reports())
     reasons = screening.count_rejected(screened.chunks + blocks, screened.rows, settings.input.max_rejected)
@@ -80,14 +81,14 @@ def clean(screened: Screened, settings: Settings, divide: Divide | None = None) 
 
 def _clean(
     reading: Reading,
-    ticks: float,
+    clock: tuple[float, int],
     blocks: int,
     divide: Divide | None,
     block: int,
     pieces: list[Cell],
     rejected: list[Cell],
 ) -> Iterator[Letter]:
-    pieces, strays = history.within_scale(reading, ticks, pieces)
+    pieces, strays = history.within_scale(reading, clock, pieces)
     yield from (keep("rejected", cell) for cell in rejected + strays)
     repeats = sum(len(piece["user"]) for piece in pieces)
     if divide:

@@ -6,12 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Source
 from recsys_spark.engine.memory import collect_table
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import ids
+from recsys_spark.ingest import ids, parsing
+from recsys_spark.ingest.columns import PROBLEM
 from recsys_spark.ingest.ids import IdKind
-from recsys_spark.ingest.screening import id_faults
+from recsys_spark.ingest.screening import require_decoded, row_faults
 from recsys_spark.progress import log
 
 MOST_ITEMS = 20_000_000
@@ -25,6 +27,29 @@ def gather_rows(source: Source, name: str) -> pa.Table:
     return table
 
 
+def usable_rows(table: pa.Table, name: str) -> pa.Table:
+    """Without the rows that lack an id. A row that its reader found broken is an error: no id in it can be trusted."""
+    faults = row_faults(table, name)
+    for reason, faulty in faults.items():
+        if faulty.any() and "_id" not in reason:
+            example = list(table.filter(faulty).slice(0, 1).to_pylist()[0].values())[:-1]
+            raise InputError(
+                f"{faulty.sum():,} row(s) of the {name} cannot be read ({reason}), such as {str(example)[:200]}. "
+                "Correct the file."
+            )
+    return table.filter(~np.any(list(faults.values()), axis=0)).select([n for n in table.column_names if n != PROBLEM])
+
+
+def _as_numbers(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """A text column of plain numbers becomes numeric, as it would be in Parquet. Codes such as 007 stay text."""
+    if name == "title" or IdKind.of(column.type).name != "string":
+        return column
+    text = ids.as_text(column).fill_null("")
+    values, blank = parsing.numbers(text), parsing.is_blank(text)
+    coded = pc.any(pc.match_substring_regex(text, r"^0\d|\d{16}")).as_py()
+    return column if coded or blank.all() or np.isnan(values[~blank]).any() else pa.array(values, from_pandas=True)
+
+
 @dataclass(frozen=True)
 class ItemTable:
     ids: pa.Array
@@ -32,13 +57,20 @@ class ItemTable:
     columns: pa.Table
 
     @classmethod
-    def gather(cls, source: Source) -> "ItemTable":
+    def gather(cls, source: Source, settings: Settings) -> "ItemTable":
         """`source` has the standard column names."""
         table = gather_rows(source, "items")
-        for reason, faulty in id_faults(table.select(["item_id"])).items():
-            if faulty.any():
-                log.warning("Left out %s item rows: %s", f"{faulty.sum():,}", reason)
-        table = table.filter(~np.any(list(id_faults(table.select(["item_id"])).values()), axis=0))
+        for name in table.column_names:
+            # Naming the encoding vouches for it: a title may really hold the replacement character.
+            if (
+                IdKind.of(table[name].type).name == "string"
+                and not settings.input.encoding
+                and PROBLEM in table.column_names
+            ):
+                require_decoded(table[name], f"Column {name!r} of the items")
+        read, table = len(table), usable_rows(table, "items")
+        if read > len(table):
+            log.warning("Left out %s item row(s), whose id is missing or too long", f"{read - len(table):,}")
         if not len(table):
             raise InputError("The items have no rows with an item_id. Check the path, or leave the items out.")
         item_ids, place = ids.distinct(table["item_id"])
@@ -52,7 +84,8 @@ class ItemTable:
                     f"The items have different rows for item_id {row['item_id']!r}. Keep one row for each item."
                 )
         kind = IdKind.of(table["item_id"].type, [ids.first_odd(item_ids)])
-        return cls(item_ids, kind, table.take(first).drop_columns("item_id"))
+        table = table.take(first).drop_columns("item_id")
+        return cls(item_ids, kind, pa.table({name: _as_numbers(name, table[name]) for name in table.column_names}))
 
     def match(self, rated_kind: IdKind, rated: pa.Array) -> IdKind:
         """Check the ids against those of the ratings. Returns the type in which items are published."""

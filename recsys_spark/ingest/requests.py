@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
 from recsys_spark.engine.base import Channel, Letter, Source, report, send
@@ -12,7 +11,7 @@ from recsys_spark.ingest import ids
 from recsys_spark.ingest.columns import id_type
 from recsys_spark.ingest.dataset import Dataset
 from recsys_spark.ingest.ids import IdKind
-from recsys_spark.ingest.screening import id_faults
+from recsys_spark.ingest.items import usable_rows
 from recsys_spark.progress import log
 
 
@@ -24,7 +23,7 @@ class Request:
 
 def route(data: Dataset, source: Source, name: str) -> Request:
     """Send a table with the standard column names to its users' blocks."""
-    step = data.engine.scatter(source, partial(_route, data.engine.blocks))
+    step = data.engine.scatter(source, partial(_route, name, data.engine.blocks))
     chunks = list(step.reports())
     if unusable := sum(int(chunk["unusable"]) for chunk in chunks):
         log.warning("Left out %s rows of the %s, whose id is missing or too long", f"{unusable:,}", name)
@@ -37,9 +36,9 @@ def route(data: Dataset, source: Source, name: str) -> Request:
     return Request(step.mail("pieces"), types)
 
 
-def _route(blocks: int, table: pa.Table) -> Iterator[Letter]:
-    usable = table.filter(~np.any(list(id_faults(table).values()), axis=0))
+def _route(name: str, blocks: int, table: pa.Table) -> Iterator[Letter]:
+    usable = usable_rows(table, name)
     for block, piece in ids.pieces_by_user(usable, {}, blocks):
         yield send("pieces", block, piece)
-    odd = {name: ids.first_odd(ids.as_text(usable[name].unique())) for name in usable.column_names}
+    odd = {column: ids.first_odd(ids.as_text(usable[column].unique())) for column in usable.column_names}
     yield report(unusable=len(table) - len(usable), **odd)

@@ -2,84 +2,155 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Letter, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import ids
+from recsys_spark.ingest import ids, parsing
+from recsys_spark.ingest.columns import PROBLEM
 from recsys_spark.ingest.scale import histogram
 
 LONGEST_ID = 1000
 REJECTED = pa.schema([(name, pa.string()) for name in ("user_id", "item_id", "rating", "reason")])
 _LARGEST_RATING = 1e12
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_NULL_IDS = pa.array(["", "\\N", "NULL", "null", "NaN", "nan", "#N/A", "<NA>"])
+_DAMAGED_IDS = {
+    r"^\d(?:[.,]\d+)?E\+\d\d$": "has been rounded by a spreadsheet, so different ids may have merged. Export the ids as text",
+    r"[,;\t].*\n.*[,;\t]": "spans several rows, so a quote is not closed. Correct the file",
+}
 
 
-def screen(blocks: int, table: pa.Table) -> Iterator[Letter]:
-    """`table` has user_id and item_id, and may have rating, timestamp, and the `problem` found in reading a row."""
-    names, rows = table.column_names, len(table)
-    values = {}
-    faults = id_faults(table)
-    if "problem" in names:
-        faults |= {
-            why: np.asarray(pc.equal(table["problem"], why).fill_null(False))
-            for why in pc.unique(table["problem"]).drop_null().to_pylist()
-        }
-    if "rating" in names:
-        values["value"] = table["rating"].cast(pa.float64(), safe=False).to_numpy()
-        faults["missing rating"] = np.isnan(values["value"])
+def screen(settings: Settings, blocks: int, table: pa.Table) -> Iterator[Letter]:
+    """`table` has user_id and item_id, and may have rating, timestamp and a reader's PROBLEM."""
+    rows, values, faults = len(table), {}, row_faults(table, "ratings")
+    if "rating" in table.column_names:
+        values["value"], unreadable = _ratings(table["rating"], settings)
+        faults |= {"rating is not a number": unreadable, "missing rating": np.isnan(values["value"])}
         faults["infinite rating"] = np.abs(values["value"]) > _LARGEST_RATING
-    if "timestamp" in names:
-        values["time"] = _times(table["timestamp"])
+    if "timestamp" in table.column_names:
+        values["time"], faults["unreadable time"] = _times(table["timestamp"], settings)
 
     usable, reasons = np.ones(rows, bool), []
     for reason, faulty in faults.items():
         if (faulty := faulty & usable).any():
             usable &= ~faulty
             bad = table.filter(faulty)
-            rating = bad["rating_text" if "rating_text" in names else "rating"] if "rating" in names else None
-            reasons.append(rejected(bad["user_id"], bad["item_id"], rating, reason))
+            shown = "timestamp" if reason == "unreadable time" else "rating"
+            reasons.append(
+                rejected(bad["user_id"], bad["item_id"], bad["rating"] if "value" in values else None, reason)
+            )
             yield send("rejected", 0, reasons[-1])
+            reasons[-1] = reasons[-1] | ({"rating": ids.as_text(bad[shown])} if shown in bad.column_names else {})
     if reasons:
         table, values = table.filter(usable), {name: column[usable] for name, column in values.items()}
 
     for block, piece in ids.pieces_by_user(table, values, blocks):
         yield send("pieces", block, piece)
     summary = histogram(values["value"]) if "value" in values else {}
-    latest = np.fmax.reduce(np.abs(values["time"]), initial=0) if "time" in values else 0.0
-    yield report(rows=rows, latest=latest, **summary, **tally(reasons))
+    yield report(rows=rows, **summary, **_time_summary(table, values.get("time", np.empty(0))), **tally(reasons))
 
 
-def id_faults(table: pa.Table) -> dict[str, np.ndarray]:
+def _is_text(column: pa.ChunkedArray) -> bool:
+    return ids.IdKind.of(column.type).name == "string"
+
+
+def require_decoded(text: pa.Array | pa.ChunkedArray, place: str) -> None:
+    """Spark puts U+FFFD for bytes that do not fit the encoding, which would make different ids equal."""
+    if len(broken := text.filter(pc.match_substring(text, "\ufffd"))):
+        raise InputError(
+            f"{place} has bytes that do not fit the encoding, as in {broken[0].as_py()[:60]!r}. "
+            "Save the file as UTF-8, or set input.encoding, for example to 'windows-1252'."
+        )
+
+
+def row_faults(table: pa.Table, name: str) -> dict[str, np.ndarray]:
+    """Which rows are unusable, by reason. Refuses ids that have been damaged in a way that merges them."""
     faults = {}
-    for name in ("user_id", "item_id"):
-        if name in table.column_names:
-            column = table[name]
-            if ids.IdKind.of(column.type).name == "string":
-                size = pc.binary_length(column).fill_null(0).to_numpy()
-                faults[f"missing {name}"], faults[f"{name} over {LONGEST_ID} bytes"] = size == 0, size > LONGEST_ID
-            else:
-                faults[f"missing {name}"] = column.is_null().to_numpy()
+    if PROBLEM in table.column_names:
+        problems = table[PROBLEM].unique().drop_null()
+        require_decoded(problems, f"A line of the {name}")
+        faults = {why: np.asarray(pc.equal(table[PROBLEM], why).fill_null(False)) for why in problems.to_pylist()}
+    for column in (column for column in ("user_id", "item_id") if column in table.column_names):
+        faults[f"missing {column}"] = table[column].is_null().to_numpy()
+        if _is_text(table[column]):
+            distinct = ids.as_text(table[column].unique().drop_null())
+            require_decoded(distinct, f"{column} in the {name}")
+            for pattern, fault in _DAMAGED_IDS.items():
+                if len(damaged := distinct.filter(pc.match_substring_regex(distinct, pattern))):
+                    raise InputError(f"The {column} {damaged[0].as_py()[:60]!r} in the {name} {fault}.")
+            too_long = pc.greater(pc.binary_length(distinct), LONGEST_ID)
+            for why, bad in (
+                (f"missing {column}", pc.is_in(distinct, _NULL_IDS)),
+                (f"{column} over {LONGEST_ID} bytes", too_long),
+            ):
+                if len(found := distinct.filter(bad)):
+                    faults[why] = faults.get(why, False) | np.asarray(pc.is_in(ids.as_text(table[column]), found))
     return faults
 
 
-def _times(column: pa.ChunkedArray) -> np.ndarray:
-    """Seconds for dates and timestamps; numbers stay in their own unit. A missing time is NaN."""
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("s"))
-    if pa.types.is_timestamp(column.type):
-        ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
-        return np.asarray(ticks.to_numpy() / _TICKS_PER_SECOND[column.type.unit])
+def _as_floats(column: pa.ChunkedArray) -> np.ndarray:
     return np.asarray(column.cast(pa.float64(), safe=False).to_numpy())
 
 
-def ticks_per_second(latest: float) -> float:
-    """The unit of a table's times, from the largest: 10¹¹ is the year 5138 in seconds, and 1973 in milliseconds."""
-    return next((ticks for ticks in _TICKS_PER_SECOND.values() if latest < 1e11 * ticks), 1.0)
+def _unreadable(column: pa.ChunkedArray, failed: np.ndarray) -> np.ndarray:
+    """Of the rows that gave no value, those that were not simply blank."""
+    unreadable = failed.copy()
+    unreadable[failed] = ~parsing.by_distinct(column.filter(failed), parsing.is_blank)
+    return unreadable
+
+
+def _ratings(column: pa.ChunkedArray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    if not _is_text(column):
+        return _as_floats(column), np.zeros(len(column), bool)
+    parse = partial(parsing.numbers, decimal=settings.input.decimal, counts=settings.feedback == "implicit")
+    values = parsing.by_distinct(column, parse)
+    return values, _unreadable(column, np.isnan(values))
+
+
+def _times(column: pa.ChunkedArray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """Seconds for dates and timestamps; numbers stay in their own unit. A missing time is NaN.
+
+    Dates whose day and month could be swapped have two columns, until the whole table shows which is right.
+    """
+    if _is_text(column):
+        both = parsing.by_distinct(column, partial(parsing.times, pattern=settings.input.time_format))
+        agreed = np.array_equal(both[:, 0], both[:, 1], equal_nan=True)
+        return both[:, 0] if agreed else both, _unreadable(column, np.isnan(both).all(axis=1))
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("s"))
+    if pa.types.is_timestamp(column.type):
+        return _as_floats(column.cast(pa.int64())) / _TICKS_PER_SECOND[column.type.unit], np.zeros(len(column), bool)
+    values = _as_floats(column)
+    return np.where(np.isfinite(values), values, np.nan), np.zeros(len(column), bool)
+
+
+def _time_summary(table: pa.Table, times: np.ndarray) -> Cell:
+    misfits, example = np.zeros(2, np.int64), []
+    if times.ndim == 2:
+        misfits = (np.isnan(times) & ~np.isnan(times[:, ::-1])).sum(axis=0)
+        example = [table["timestamp"][int(np.argmax(np.abs(times[:, 0] - times[:, 1]) > 0))].as_py()]
+    latest = np.fmax.reduce(np.abs(times), axis=None, initial=0)
+    return {"latest": latest, "date_misfits": misfits, "two_way_date": pa.array(example, pa.string())}
+
+
+def clock_of(chunks: list[Cell]) -> tuple[float, int]:
+    """A table's ticks in a second, and which reading of its dates is right: 0 for day first, 1 for month first."""
+    latest, misfits = max(chunk["latest"] for chunk in chunks), sum(chunk["date_misfits"] for chunk in chunks)
+    examples = [text for chunk in chunks for text in chunk["two_way_date"].to_pylist()]
+    if examples and np.count_nonzero(misfits) != 1:
+        raise InputError(
+            f"Dates such as {examples[0]!r} could have the day or the month first. "
+            "Set input.time_format, as in '%d/%m/%Y' or '%m/%d/%Y %H:%M'."
+        )
+    # 10¹¹ is the year 5138 in seconds, and 1973 in milliseconds.
+    return next((ticks for ticks in _TICKS_PER_SECOND.values() if latest < 1e11 * ticks), 1.0), int(np.argmin(misfits))
 
 
 def rejected(users: pa.Array, items: pa.Array, ratings: pa.Array | None, reason: str) -> Cell:
@@ -106,9 +177,14 @@ def count_rejected(reports: Iterable[Cell], rows: int, most: float) -> dict[str,
         examples |= dict(zip(cell["reasons"].to_pylist(), cell["examples"].to_pylist(), strict=True))
     if counts.total() == rows or counts.total() > max(most * rows, most > 0):
         lines = [f"  {count:,} × {why}, such as ({examples[why]})" for why, count in counts.most_common(4)]
-        hint = ", set rating_scale if they are real ratings" if any("outside" in why for why in counts) else ""
+        fixes = {
+            "outside": "set rating_scale if they are real ratings",
+            "time": "set input.time_format",
+            "fields": "quote cells that hold the separator",
+        }
+        hints = "".join(f", {fix}" for word, fix in fixes.items() if any(word in why for why in counts))
+        heading = f"{counts.total():,} of {rows:,} rating rows cannot be used:"
         raise InputError(
-            f"{counts.total():,} of {rows:,} rating rows cannot be used:\n" + "\n".join(lines)
-            + f"\nCorrect them{hint}, or raise input.max_rejected (now {most:g})."
-        )  # fmt: skip
+            "\n".join([heading, *lines, f"Correct them{hints}, or raise input.max_rejected (now {most:g})."])
+        )
     return dict(counts)

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from pyspark.errors import PySparkException
 from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.base import Channel, Source
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.memory import collect_table
 from recsys_spark.engine.rows import Rows
-from recsys_spark.errors import InputError
+from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import content, ids, requests
 from recsys_spark.ingest.ids import UNKNOWN, IdKind
-from recsys_spark.ingest.items import gather_rows
+from recsys_spark.ingest.items import gather_rows, usable_rows
 from recsys_spark.models.model import Model
 from recsys_spark.progress import log
 
@@ -60,7 +59,7 @@ def _listed(model: Model, name: str, given: Source | tuple[int | str, ...]) -> n
         text = pa.array(list(map(str, given)), pa.string())
         kind = pa.int64() if any(isinstance(item, int) for item in given) else pa.string()
     else:
-        column = gather_rows(given, name)["item_id"].drop_null()
+        column = usable_rows(gather_rows(given, name), name)["item_id"]
         text, kind = ids.as_text(column), column.type
     model.data.facts.item_kind.joined(
         IdKind.of(kind, [ids.first_odd(text)]), "item_id", ("the ratings", f"rules.{name}")
@@ -77,13 +76,8 @@ def _passing(model: Model, condition: str) -> np.ndarray:
         raise InputError("rules.item_filter needs an item table with columns to filter on. Give --items.")
     cell = {"item_id": data.catalog.ids} | {name: table[name].combine_chunks() for name in table.column_names}
     schema = table.schema.insert(0, pa.field("item_id", data.facts.item_kind.arrow))
-    try:
+    with explained(f"rules.item_filter does not work on the items, which have: {', '.join(schema.names)}"):
         passing = collect_table(Rows.held(data.engine, cell, schema).frame().where(condition).select("item_id"))
-    except PySparkException as error:
-        cause = str(error).strip().splitlines()[0].split(" SQLSTATE")[0]
-        raise InputError(
-            f"rules.item_filter does not work: {cause}\nThe items have: {', '.join(schema.names)}."
-        ) from None
     return ids.numbers_in(data.catalog.ids, ids.as_text(passing["item_id"])) != UNKNOWN
 
 

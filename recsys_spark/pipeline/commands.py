@@ -22,7 +22,7 @@ from recsys_spark.storage import Folder
 def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Everything: train, predict, find neighbours and make lists."""
     with Job(spark, "run", loading.resolve(choices), run_id) as job:
-        pairs, users, extra = job.table("pairs"), job.table("users"), job.settings.output.tables
+        pairs, users, extra = job.inputs.table("pairs"), job.inputs.table("users"), job.settings.output.tables
         model, rules = _prepared(job)
         if "all_predictions" in extra:
             predictions.check_all_pairs(model)
@@ -48,7 +48,7 @@ def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
 def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Score pairs with a saved model."""
     with _serving(spark, "predict", choices, run_id) as (job, stored):
-        pairs = job.table("pairs")
+        pairs = job.inputs.table("pairs")
         model = stored.load(job.engine(stored.rows), job.stages)
         return job.publish(model, {"predictions": predictions.predict(model, pairs)})
 
@@ -56,7 +56,7 @@ def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcom
 def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Make lists from a saved model."""
     with _serving(spark, "recommend", choices, run_id) as (job, stored):
-        users, rule_tables = job.table("users"), job.rule_tables()
+        users, rule_tables = job.inputs.table("users"), job.inputs.rule_tables()
         model = stored.load(job.engine(stored.rows), job.stages)
         lists = recommendations.recommend(model, Rules.of(model, rule_tables), users)
         return job.publish(model, {"recommendations": lists.recommendations}, notes={"lists": lists.figures})
@@ -65,14 +65,14 @@ def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Outc
 def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Find similar items with a saved model."""
     with _serving(spark, "neighbors", choices, run_id) as (job, stored):
-        rule_tables = job.rule_tables()
+        rule_tables = job.inputs.rule_tables()
         model = stored.load(job.engine(stored.rows), job.stages)
         return job.publish(model, {"item_neighbors": similar.neighbors(model, Rules.of(model, rule_tables))})
 
 
 def _prepared(job: Job) -> tuple[Model, Rules]:
     """The rules come before training, so that a bad one costs no time."""
-    ratings, items, rule_tables = job.table("ratings"), job.table("items"), job.rule_tables()
+    ratings, items, rule_tables = job.inputs.table("ratings"), job.inputs.table("items"), job.inputs.rule_tables()
     assert ratings is not None
     model = training.prepare(job.engine(), ratings, items, job.settings, job.stages)
     return model, Rules.of(model, rule_tables)
@@ -85,5 +85,5 @@ def _serving(
     location = str(loading.resolve(choices).paths.model)
     stored = training.StoredModel(spark, find_model(Folder.at(location, spark)), choices)
     with Job(spark, command, stored.settings, run_id) as job:
-        job.keep_apart(stored.folder.uri, "model")
+        job.inputs.keep_apart(stored.folder.uri, "model")
         yield job, stored

@@ -38,9 +38,11 @@ def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
 
 
 def _held_out(job: Job) -> tuple[Model, Rules, splits.Split]:
-    ratings, test, items = job.table("ratings"), job.table("test"), job.table("items")
-    rule_tables, engine = job.rule_tables(), job.engine()
+    ratings, test, items = job.inputs.table("ratings"), job.inputs.table("test"), job.inputs.table("items")
+    rule_tables, engine = job.inputs.rule_tables(), job.engine()
     with job.stages("splitting the ratings"):
-        split = splits.split(engine, ratings, test, None if items is None else ItemTable.gather(items), job.settings)
+        split = splits.split(
+            engine, ratings, test, None if items is None else ItemTable.gather(items, job.settings), job.settings
+        )
     model = untrained(split.train, job.settings, job.stages)
     return model, Rules.of(model, rule_tables), split

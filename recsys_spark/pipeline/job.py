@@ -1,6 +1,5 @@
 """One command's frame: its inputs, its engine, and publishing what it made."""
 
-import hashlib
 import json
 import platform
 from collections.abc import Mapping
@@ -9,16 +8,15 @@ from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
 from recsys_spark.engine.planning import start_engine
 from recsys_spark.engine.rows import Rows
-from recsys_spark.errors import InputError
-from recsys_spark.ingest import columns, sources
 from recsys_spark.lists import rules
 from recsys_spark.models.model import Model
+from recsys_spark.pipeline.inputs import Inputs, digest
 from recsys_spark.progress import Stages
 from recsys_spark.publish import report, store
 from recsys_spark.publish.runs import MANIFEST, Run
@@ -37,7 +35,7 @@ class Job:
     def __init__(self, spark: SparkSession, command: str, settings: Settings, run_id: str | None) -> None:
         self.spark, self.settings, self.stages = spark, settings, Stages(spark)
         self.run = Run(Folder.at(str(settings.paths.output), spark), command, run_id)
-        self._inputs: dict[str, dict[str, Any]] = {}
+        self.inputs = Inputs(spark, settings, self.stages, self.run.output)
         self._engine: Engine | None = None
 
     def __enter__(self) -> "Job":
@@ -48,33 +46,11 @@ class Job:
             self._engine.close()
             self.run.scratch.delete()
 
-    def table(self, name: str) -> DataFrame | None:
-        """An input with the standard column names, if its path is set."""
-        location = getattr(self.settings.rules if name in rules.TABLES else self.settings.paths, name)
-        if not isinstance(location, str):
-            return None
-        self.keep_apart(location, name)
-        with self.stages(f"opening the {name.replace('_', ' ')}"):
-            frame = sources.read_table(self.spark, location, name)
-            self._inputs[name] = {"rows": frame.count(), "files": _digest(sorted(frame.inputFiles()))}
-        return columns.standard(frame, name, self.settings)
-
-    def rule_tables(self) -> dict[str, DataFrame]:
-        return {name: frame for name in rules.TABLES if (frame := self.table(name)) is not None}
-
-    def keep_apart(self, location: str, name: str) -> None:
-        source, output = (f"{uri}/" for uri in (Folder.at(location, self.spark).uri, self.run.output.uri))
-        if source.startswith(output) or output.startswith(source):
-            raise InputError(
-                f"The output {self.run.output.uri} overlaps the {name} at {location}. Choose another --output."
-            )
-
     def engine(self, stored_rows: int = 0) -> Engine:
         """Call once the inputs are open: their size decides the engine."""
         self.run.claim_output()
-        sizes = [stored_rows, *(facts["rows"] for name, facts in self._inputs.items() if not name.endswith("items"))]
         scratch = self.run.scratch / f"{self.run.started:%H%M%S%f}"
-        self._engine = start_engine(self.spark, max(sizes), self.settings.engine, scratch)
+        self._engine = start_engine(self.spark, max(stored_rows, self.inputs.most_rows), self.settings.engine, scratch)
         return self._engine
 
     def publish(
@@ -123,8 +99,8 @@ class Job:
             "versions": libraries | {"spark": self.spark.version, "python": platform.python_version()},
             "settings": model.settings.as_dict(),
             "engine": {"exchange": data.engine.name, "blocks": data.engine.blocks},
-            "inputs": self._inputs,
-            "input_fingerprint": _digest(self._inputs),
+            "inputs": self.inputs.facts,
+            "input_fingerprint": digest(self.inputs.facts),
             "data": {
                 "feedback": "implicit" if data.facts.implicit else "explicit",
                 "rating_scale": None if data.facts.implicit else [data.facts.low, data.facts.high],
@@ -154,7 +130,3 @@ class Job:
 
     def _seconds(self) -> dict[str, float]:
         return {name: round(seconds, 2) for name, seconds in self.stages.seconds.items()}
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -27,7 +27,7 @@ _SHAPED_BY = {
 def prepare(engine: Engine, ratings: DataFrame, items: DataFrame | None, settings: Settings, stages: Stages) -> Model:
     """`ratings` and `items` have the standard column names."""
     with stages("reading the ratings"):
-        data = ingest(engine, ratings, None if items is None else ItemTable.gather(items), settings)
+        data = ingest(engine, ratings, None if items is None else ItemTable.gather(items, settings), settings)
     sizes = f"{data.facts.ratings:,} ratings, {data.facts.users:,} users, {len(data.catalog):,} items"
     log.info("  %s; %d block(s), exchange by %s", sizes, engine.blocks, engine.name)
     return untrained(data, settings, stages)

@@ -1,0 +1,79 @@
+"""A command's input tables: opened, named, counted and fingerprinted."""
+
+import hashlib
+import json
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sf
+
+from recsys_spark.config.settings import Settings
+from recsys_spark.errors import InputError, explained
+from recsys_spark.ingest import columns, sources
+from recsys_spark.ingest.names import label
+from recsys_spark.lists import rules
+from recsys_spark.progress import Stages
+from recsys_spark.storage import Folder
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Inputs:
+    def __init__(self, spark: SparkSession, settings: Settings, stages: Stages, output: Folder | None) -> None:
+        self._spark, self._settings, self._stages, self._output = spark, settings, stages, output
+        self.facts: dict[str, dict[str, Any]] = {}
+
+    def table(self, name: str) -> DataFrame | None:
+        """The table with the standard column names, if its path is set."""
+        settings = self._settings
+        location = getattr(settings.rules if name in rules.TABLES else settings.paths, name)
+        if not isinstance(location, str):
+            return None
+        with self._stages(f"opening the {label(name)}"):
+            self._keep_apart_from(location, name)
+            given = sources.read_table(self._spark, location, name, settings)
+            if sources.catalog_name(self._spark, location):
+                for file in given.inputFiles()[:1]:
+                    self.keep_apart(unquote(file).rpartition("/")[0], name)
+            frame = columns.standard(given, name, settings)
+            # A sum of row hashes: the same rows give the same fingerprint, in any order and in any files.
+            checksum = sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))
+            rows, content = frame.agg(sf.count(sf.lit(1)), checksum).collect()[0]
+        self.facts[name] = {
+            "rows": rows,
+            "content": digest([frame.dtypes, content]),
+            "columns": columns.understood(given, name, settings),
+        }
+        return frame
+
+    def rule_tables(self) -> dict[str, DataFrame]:
+        return {name: frame for name in rules.TABLES if (frame := self.table(name)) is not None}
+
+    @property
+    def most_rows(self) -> int:
+        """Of the tables that go to the users' blocks."""
+        return max((facts["rows"] for name, facts in self.facts.items() if not name.endswith("items")), default=0)
+
+    def _keep_apart_from(self, location: str, name: str) -> None:
+        if not sources.catalog_name(self._spark, location) and not location.startswith("jdbc:"):
+            with explained(f"Cannot read the {label(name)} at {location}"):
+                self.keep_apart(location, name)
+
+    def keep_apart(self, location: str, name: str) -> None:
+        """Refuse an output that is, holds or lies inside what a path or a glob names."""
+        if self._output:
+            source, output = (
+                uri.rstrip("/").split("/") for uri in (Folder.at(location, self._spark).uri, self._output.uri)
+            )
+            if all(
+                part == own or fnmatchcase(own, re.sub(r"\{.*\}", "*", part))
+                for part, own in zip(source, output, strict=False)
+            ):
+                raise InputError(
+                    f"The output {self._output.uri} overlaps the {label(name)} at {location}. Choose another --output."
+                )
