@@ -1,20 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
+REQUIREMENTS ?= requirements-dev.txt
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install demo test test-slow lint docs benchmark lock
+.PHONY: install demo bundle test test-slow test-spark3 test-airflow lint docs benchmark lock
 
 install: $(READY)
 
-$(READY): pyproject.toml requirements-dev.txt
+$(READY): pyproject.toml $(REQUIREMENTS)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt -e .
+	$(BIN)/python -m pip install --quiet -r $(REQUIREMENTS) -e .
 	@touch $@
 
 demo: $(READY)
 	@$(BIN)/recsys-spark demo
+
+# For `spark-submit --py-files`. It adds threadpoolctl, the one pure-Python package that executors may lack.
+bundle: $(READY)
+	mkdir -p dist && rm -f dist/recsys_spark.zip
+	$(BIN)/python -m zipfile -c dist/recsys_spark.zip recsys_spark $$($(BIN)/python -c 'import threadpoolctl as t; print(t.__path__[0] if hasattr(t, "__path__") else t.__file__)')
 
 test: $(READY)
 	$(BIN)/python -m pytest -q
@@ -22,6 +28,15 @@ test: $(READY)
 # Tests that build wheels or start Spark processes of their own.
 test-slow: $(READY)
 	$(BIN)/python -m pytest -q -m slow
+
+# The whole suite on Spark 3.5, with the libraries of its day.
+test-spark3:
+	$(MAKE) test VENV=.venv-spark3 REQUIREMENTS=requirements-spark3.txt
+
+test-airflow:
+	$(PYTHON) -m venv .venv-airflow
+	.venv-airflow/bin/python -m pip install --quiet apache-airflow==3.4.1 apache-airflow-providers-apache-spark==6.3.4 pytest
+	.venv-airflow/bin/python -m pytest -q --noconftest -m slow tests/platforms/test_airflow.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

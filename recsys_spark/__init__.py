@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from recsys_spark.errors import InputError
 
 if TYPE_CHECKING:
-    from recsys_spark.api import Recommender, RecommenderModel
+    from recsys_spark.api import Recommender, RecommenderModel, read_latest
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Recommender", "RecommenderModel"]
+__all__ = ["InputError", "Recommender", "RecommenderModel", "read_latest"]
 
 
 def __getattr__(name: str) -> Any:

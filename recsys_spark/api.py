@@ -16,11 +16,12 @@ from recsys_spark.ingest import columns, sources
 from recsys_spark.lists import neighbors, predictions, recommendations, rules
 from recsys_spark.lists.extras import extra_table
 from recsys_spark.lists.rules import Rules
+from recsys_spark.models.fold_in import fold_in
 from recsys_spark.models.model import Model
 from recsys_spark.pipeline import training
 from recsys_spark.progress import Stages
 from recsys_spark.publish import store
-from recsys_spark.publish.runs import find_model
+from recsys_spark.publish.runs import find_model, latest_run
 from recsys_spark.storage import Folder
 
 
@@ -31,13 +32,18 @@ class Recommender:
         self.settings = loading.resolve(loading.from_file(config) if config else {}, settings or {})
 
     @explained()
-    def fit(self, ratings: DataFrame, items: DataFrame | None = None) -> "RecommenderModel":
+    def fit(
+        self, ratings: DataFrame, items: DataFrame | None = None, warm_start: "RecommenderModel | None" = None
+    ) -> "RecommenderModel":
         settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
         spark = ratings.sparkSession
         items = None if items is None else columns.standard(items, "items", settings)
         engine = start_engine(spark, ratings.count(), settings.engine)
         try:
-            return RecommenderModel(training.train(training.prepare(engine, ratings, items, settings, Stages(spark))))
+            model = training.prepare(engine, ratings, items, settings, Stages(spark))
+            if warm_start:
+                model.start_from(warm_start._model.data.catalog.ids, warm_start._model.parts, warm_start.settings)
+            return RecommenderModel(training.train(model))
         except BaseException:
             engine.close()
             raise
@@ -129,6 +135,12 @@ class RecommenderModel:
         """`also_liked`, `user_neighbors` or `all_predictions`."""
         return extra_table(*self._with(settings, {}, {}), name).frame()
 
+    @explained()
+    def fold_in(self, ratings: DataFrame) -> "RecommenderModel":
+        """A model that also knows these ratings and their users. It shares this one's working files."""
+        ratings = self._admit(ratings, "ratings")
+        return RecommenderModel(fold_in(self._model, ratings))
+
     def close(self) -> None:
         """Free the working files and caches, which otherwise go when the process ends."""
         if self._open:
@@ -165,3 +177,13 @@ class RecommenderModel:
             engine = start_engine(frame.sparkSession, rows, self.settings.engine)
             self._open = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)
         return frame
+
+
+def read_latest(spark: SparkSession, output: str | Path, table: str = "recommendations") -> DataFrame:
+    """A table of the latest run in a command's output folder."""
+    run = latest_run(Folder.at(str(output), spark))
+    if run is None or not (run / table).exists():
+        raise InputError(
+            f"{output} has no latest run" + (f" with a table {table!r}. It has {run.names()}." if run else ".")
+        )
+    return spark.read.parquet((run / table).pattern)

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
+import pyspark
 import typer
 
 from recsys_spark import __version__, console
 from recsys_spark.config import loading
-from recsys_spark.errors import InputError, explained
+from recsys_spark.errors import GateFailed, InputError, explained
 from recsys_spark.ingest.sources import SESSION_SETTINGS
 from recsys_spark.pipeline import checking, commands, demo, evaluating
 from recsys_spark.pipeline.job import Outcome
@@ -41,7 +42,9 @@ def _register(command: Callable[..., Outcome | str], required: str, optional: st
         unused = [key for key in meanings if key.startswith("paths.") and key.removeprefix("paths.") not in paths]
         choices = {key: value for key, value in choices.items() if key not in unused}
         choices |= {f"paths.{name}": path for name, path in paths.items() if path is not None}
-        settings = loading.resolve(choices)
+        settings = loading.resolve({key: value for key, value in choices.items() if key.startswith("paths.")})
+        # Refuse a bad setting before Spark starts. With a saved model, values are checked together with its own.
+        (loading.nested if "model" in paths else loading.resolve)(choices)
         for name in paths:
             if getattr(settings.paths, name) == "" or (name in required.split() and not getattr(settings.paths, name)):
                 raise InputError(
@@ -60,7 +63,13 @@ def _register(command: Callable[..., Outcome | str], required: str, optional: st
 
     meanings = {key: item.metadata["description"] for key, item in loading.declared()}
     options = [
-        _option(name, str, f"--{name}", "PATH", meanings[f"paths.{name}"] + "  [required]" * (name in required.split()))
+        _option(
+            name,
+            str,
+            f"--{name.replace('_', '-')}",
+            "PATH",
+            meanings[f"paths.{name}"] + "  [required]" * (name in required.split()),
+        )
         for name in f"{required} {optional}".split()
     ]
     options += [
@@ -74,10 +83,10 @@ def _register(command: Callable[..., Outcome | str], required: str, optional: st
     app.command(command.__name__, help=command.__doc__)(invoke)
 
 
-_register(commands.run, "ratings output", "items pairs users")
-_register(commands.train, "ratings output", "items")
+_register(commands.run, "ratings output", "items pairs users warm_start")
+_register(commands.train, "ratings output", "items warm_start")
 _register(commands.predict, "model pairs output")
-_register(commands.recommend, "model output", "users")
+_register(commands.recommend, "model output", "ratings users")
 _register(commands.neighbors, "model output")
 _register(evaluating.evaluate, "ratings output", "test items")
 _register(evaluating.tune, "ratings output", "items")
@@ -87,11 +96,19 @@ _register(demo.demo, "", "output")
 
 def main(arguments: list[str] | None = None) -> None:
     warnings.filterwarnings("ignore", message="PySpark does not yet fully support pandas")
+    if not pyspark.__version__.startswith("3."):
+        from pyspark.logger import PySparkLogger
+
+        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they repeat each error, with its trace
+            PySparkLogger.getLogger(name).disabled = True
     try:
         app(arguments, prog_name="recsys-spark")
     except InputError as error:
         print(f"Error: {redact(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except GateFailed as error:
+        print(redact(str(error)), file=sys.stderr)
+        sys.exit(3)
     except Exception:
         print(redact(traceback.format_exc()), file=sys.stderr)
         sys.exit(1)

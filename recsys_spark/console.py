@@ -72,7 +72,7 @@ def summary(uri: str, manifest: dict[str, Any], others: list[str], latest: bool)
     lines = [metrics_table(manifest)] if "metrics" in manifest else []
     lines += [f"Run {manifest['run_id']} is in {uri.removeprefix('file://')}"]
     lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest["tables"].items()]
-    lines += [f"  {name}" for name in others if name not in manifest["tables"]]
+    lines += [f"  {name}" for name in others if name not in manifest["tables"] and name[0] not in "._"]
     lines.append(
         f"From {data['ratings']:,} {data['feedback']} ratings by {data['users']:,} users of {data['items']:,} items."
     )

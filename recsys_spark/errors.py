@@ -9,10 +9,14 @@ class InputError(ValueError):
     """Bad input or settings. The message names the cause and the fix; the commands exit with status 2."""
 
 
+class GateFailed(RuntimeError):
+    """A run is whole but not good enough to become the latest; the commands exit with status 3."""
+
+
 # What Spark says when the fault is in the input, and what the user is told.
 _CAUSES = {
     r"InputError: ([^\n]+)": "{0}",
-    r"No module named '([\w.]+)'": "The executors cannot import {0}. Install it there, or ship it with --py-files or --archives.",
+    r"No module named '([\w.]+)'": "The executors cannot import {0}. Install it there, or ship it with --py-files.",
     r"[Cc]olumn:? \[([^\]]+)\][^\n]*?(?:Expected|physicalType)": (
         "The Parquet files do not agree on the type of column {0!r}. Rewrite them with one type."
     ),

@@ -4,8 +4,12 @@ Local paths and Spark Connect use PyArrow's file systems. Other paths on a class
 Spark's credentials.
 """
 
+import fcntl
+import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -39,6 +43,24 @@ class Folder(ABC):
     def pattern(self) -> str:
         """The URI for Spark's readers, which take brackets and stars as a glob."""
         return re.sub(r"([\[\]{}*?\\])", r"\\\1", self.uri)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Wait for, and hold, a lock on a local folder; it ends with the process. Elsewhere there are no locks."""
+        while self.local:
+            with suppress(FileNotFoundError), ExitStack() as opened:  # the last holder may remove the folder
+                self.local.mkdir(parents=True, exist_ok=True)
+                handle = os.open(self.local, os.O_RDONLY)
+                opened.callback(os.close, handle)
+                with suppress(OSError):  # some mounts have no locks
+                    fcntl.flock(handle, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(handle), self.local.stat()):
+                    held = opened.pop_all()
+                    break
+        else:
+            held = ExitStack()
+        with held:
+            yield
 
     @abstractmethod
     def __truediv__(self, name: str) -> "Folder": ...
@@ -77,8 +99,9 @@ class ArrowFolder(Folder):
         return bool(self._system.get_file_info(self._path).type != fs.FileType.NotFound)
 
     def names(self) -> list[str]:
-        entries = self._system.get_file_info(fs.FileSelector(self._path, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries)
+        if self._system.get_file_info(self._path).type != fs.FileType.Directory:
+            return []
+        return sorted(entry.base_name for entry in self._system.get_file_info(fs.FileSelector(self._path, True)))
 
     def read_text(self) -> str:
         with self._system.open_input_stream(self._path) as file:

@@ -1,6 +1,7 @@
 """From a TOML file, `--set` pairs and keyword settings to checked `Settings`."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, fields, is_dataclass
@@ -111,12 +112,18 @@ def _nearest(key: str, keys: list[str]) -> str:
     return difflib.get_close_matches(key.lower(), same_name or keys, n=1, cutoff=0)[0]
 
 
+def _reworded(message: str) -> str:
+    return re.sub("a valid (tuple|list)", "a list in brackets, as in [1, 2] or ['a', 'b']", message).replace(
+        "Input should", "should"
+    )
+
+
 def _explain(error: ValidationError, keys: list[str]) -> str:
     problems: dict[tuple[str, str], list[str]] = {}
     for problem in error.errors():
         place = ".".join(map(str, problem["loc"]))
         key = next((key for key in keys if f"{place}.".startswith(f"{key}.")), place)
-        problems.setdefault((key, repr(problem["input"])), []).append(problem["msg"].replace("Input should", "should"))
+        problems.setdefault((key, repr(problem["input"])), []).append(_reworded(problem["msg"]))
     return "\n".join(f"Setting {key} = {value}: {', or '.join(why)}." for (key, value), why in problems.items())
 
 

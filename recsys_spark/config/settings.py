@@ -33,6 +33,7 @@ class Paths(Section):
     pairs: str | None = setting(None, "Pairs to predict: user_id, item_id")
     users: str | None = setting(None, "Users to make lists for: user_id")
     model: str | None = setting(None, "An output folder (its latest run is used) or one run's folder")
+    warm_start: str | None = setting(None, "A model to start training from; may be the output folder itself")
     output: str | None = setting(None, "The folder to publish into")
 
 
@@ -71,7 +72,7 @@ class Input(Section):
 class ModelSettings(Section):
     rank: int = setting(32, "Length of x and θ", ge=1, le=512)
     sweeps: int | None = setting(
-        None, "Most sweeps; by default 10 for ALS and 1,000 for gradient steps", ge=1, le=10_000
+        None, "Most sweeps; by default 10 for ALS, 3 from a warm start, and 1,000 for gradient steps", ge=1, le=10_000
     )
     tolerance: float = setting(1e-4, "Stop when a sweep gains less than this share of the cost; 0 never stops", ge=0)
     regularization: Literal["auto"] | float = setting("auto", "Learned from the data, or a number: λ of the cost J")
@@ -96,7 +97,9 @@ class InterestSettings(Section):
         "auto", "λ of the interest model; `auto` chooses on validation rows"
     )
     confidence: float = setting(2.0, "α: how much more a pick counts than a pair that was not picked", gt=0)
-    sweeps: int = setting(6, "Most sweeps of the interest model", ge=1, le=10_000)
+    sweeps: int | None = setting(
+        None, "Most sweeps of the interest model; by default 6, or 2 from a warm start", ge=1, le=10_000
+    )
 
 
 @dataclass(frozen=True)
@@ -200,6 +203,28 @@ class Tune(Section):
 
 
 @dataclass(frozen=True)
+class Gates(Section):
+    max_row_drop: float = setting(0.5, "Of the ratings used, against the latest run; 1 turns this off", ge=0, le=1)
+    max_users_without_list: float = setting(0.5, "Their share; users who have seen every item do not count", ge=0, le=1)
+    max_unknown_users: float = setting(1.0, "Their share of the users asked for", ge=0, le=1)
+    min_coverage: float = setting(0.0, "The share of allowed items that are in some list", ge=0, le=1)
+    max_coverage_drop: float = setting(0.8, "Against the latest run, if its lists were made alike", ge=0, le=1)
+    max_rmse: float | None = setting(None, "On held-out ratings. This and the next three train a second model", gt=0)
+    min_ndcg: float | None = setting(None, "On held-out ratings", ge=0, le=1)
+    max_rmse_rise: float | None = setting(None, "As a share of the latest run's", ge=0)
+    max_ndcg_drop: float | None = setting(None, "As a share of the latest run's", ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class Publish(Section):
+    latest: bool = setting(True, "Whether latest.json moves to this run; false for a backfill")
+    keep_runs: int | None = setting(
+        None, "Remove all but this many of the newest runs; by default none is removed", ge=1
+    )
+    views: str | None = setting(None, "Make catalog views of the latest tables, with names that begin so: `shop.recs_`")
+
+
+@dataclass(frozen=True)
 class EngineSettings(Section):
     blocks: int | None = setting(None, "Blocks per side; by default from the data and the cluster", ge=1, le=10_000)
     exchange: Literal["auto", "memory", "files", "shuffle"] = setting("auto", "Where tasks run and how arrays travel")
@@ -228,6 +253,8 @@ class Settings(Section):
     output: Output = Output()
     evaluate: Evaluate = Evaluate()
     tune: Tune = field(default_factory=Tune)
+    gates: Gates = Gates()
+    publish: Publish = Publish()
     engine: EngineSettings = EngineSettings()
 
     def as_dict(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ A task is a generator. It receives the cells that earlier steps addressed to its
 to send to another block or to report to the driver. Engines differ only in where tasks run and how cells travel.
 """
 
+import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -17,6 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 from threadpoolctl import ThreadpoolController
 
 from recsys_spark.engine.cells import Cell, total
+from recsys_spark.storage import Folder
 
 REPORT = "report"
 _CHUNK_ROWS = 2_000_000
@@ -86,8 +88,9 @@ class Engine(ABC):
     name: str
     shares_storage = True  # any task can read any block's cells in place
 
-    def __init__(self, spark: SparkSession | None, blocks: int) -> None:
-        self.session, self.blocks = spark, blocks
+    def __init__(self, spark: SparkSession | None, blocks: int, scratch: Folder | None = None) -> None:
+        self.session, self.blocks, self.scratch = spark, blocks, scratch
+        self.resumed_steps = 0
         self._numbers = count()
         self._fresh_numbers = count(time.time_ns())
 
@@ -112,6 +115,24 @@ class Engine(ABC):
         self._scatter(step.number, source, task)
         return step
 
+    def remembered(self, work: Callable[[], Any]) -> Any:
+        """The JSON result of work in the driver, which a resumed run must not do again, or do differently."""
+        start = next(self._numbers)
+        result, after = self._once(start, lambda: (work(), next(self._numbers)))
+        self._numbers = count(after)
+        return result
+
+    def _once(self, step: int, work: Callable[[], Any]) -> Any:
+        """A finished step leaves a record in the scratch folder, so that a retry of the run passes over it."""
+        record = self.scratch / f"{step}.json" if self.scratch else None
+        if record and record.exists():
+            self.resumed_steps += 1
+            return json.loads(record.read_text())
+        text = json.dumps(work())
+        if record:
+            record.write_text(text)
+        return json.loads(text)
+
     @abstractmethod
     def _run(self, step: int, task: Task, inputs: dict[str, Channel]) -> None: ...
 
@@ -130,9 +151,14 @@ class Engine(ABC):
     def release(self, *channels: Channel | None) -> None:
         """Free channels that no later step reads."""
 
-    @abstractmethod
+    def drop_caches(self) -> None:  # noqa: B027
+        """Free what Spark holds for this engine; the scratch folder stays."""
+
     def close(self) -> None:
         """Free everything. DataFrames that came from this engine stop working."""
+        self.drop_caches()
+        if self.scratch:
+            self.scratch.delete()
 
 
 @cache

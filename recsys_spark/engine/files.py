@@ -4,7 +4,6 @@ Tasks map the files into memory, so that packed ratings never pass through the J
 """
 
 import json
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -18,6 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters, one_blas_thread
 from recsys_spark.engine.cells import Cell, decode, encode
+from recsys_spark.storage import Folder
 
 _ALIGNMENT = 64
 
@@ -33,12 +33,13 @@ class Address(NamedTuple):
 class FileEngine(Engine):
     name = "files"
 
-    def __init__(self, spark: SparkSession, blocks: int, folder: Path) -> None:
-        super().__init__(spark, blocks)
-        self._folder = folder
+    def __init__(self, spark: SparkSession, blocks: int, scratch: Folder) -> None:
+        super().__init__(spark, blocks, scratch)
+        assert scratch.local is not None
+        self._folder = scratch.local
         self._index: dict[int, list[Address]] = {}
         self._tasks = spark.range(blocks, numPartitions=blocks)
-        folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
 
     def _run(self, step: int, task: Task, inputs: dict[str, Channel]) -> None:
         addresses = {name: (channel, self._addresses(channel)) for name, channel in inputs.items()}
@@ -48,14 +49,11 @@ class FileEngine(Engine):
         self._execute(step, source, partial(chunk_letters, task))
 
     def _execute(self, step: int, frame: DataFrame, letters: Callable[..., Iterable[Letter]]) -> None:
-        # A finished step leaves its index, so that a retry of the run passes over it.
-        record = self._folder / f"{step}.json"
-        if not record.exists():
+        def work() -> list[Any]:
             rows = frame.mapInArrow(partial(_write_letters, self._folder, step, letters), "written string").collect()
-            draft = self._folder / f"{step}.draft"
-            draft.write_text(json.dumps([address for row in rows for address in json.loads(row.written)]))
-            draft.replace(record)
-        self._index[step] = sorted(map(Address._make, json.loads(record.read_text())), key=lambda a: a.block)
+            return [address for row in rows for address in json.loads(row.written)]
+
+        self._index[step] = sorted(map(Address._make, self._once(step, work)), key=lambda address: address.block)
 
     def _addresses(self, channel: Channel) -> list[Address]:
         return [address for address in self._index[channel.step] if address.channel == channel.name]
@@ -70,9 +68,6 @@ class FileEngine(Engine):
         for channel in filter(None, channels):
             for file in {address.file for address in self._addresses(channel)}:
                 (self._folder / file).unlink(missing_ok=True)
-
-    def close(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _open(folder: Path, address: Address) -> Cell:

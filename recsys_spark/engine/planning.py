@@ -62,6 +62,7 @@ def start_engine(spark: SparkSession, rows: int, settings: EngineSettings, scrat
         executor_versions(spark, min(blocks, 64))
     if exchange == "memory":
         return MemoryEngine(spark, blocks, threads=min(blocks, local_cores()))
+    scratch = scratch and scratch / f"{exchange}-{blocks}"  # a retry on a cluster of another size starts afresh
     if scratch is None or (exchange == "files" and not scratch.local):
         temporary = (
             f"file://{tempfile.gettempdir()}" if exchange == "files" else spark.conf.get("spark.sql.warehouse.dir")
@@ -72,7 +73,7 @@ def start_engine(spark: SparkSession, rows: int, settings: EngineSettings, scrat
         return ShuffleEngine(spark, blocks, scratch)
     if not scratch.local:
         raise InputError(f"engine.exchange = 'files' needs a mounted folder, not {scratch.uri}. Set engine.scratch.")
-    return FileEngine(spark, blocks, scratch.local)
+    return FileEngine(spark, blocks, scratch)
 
 
 def _delete_at_exit(scratch: Folder) -> None:

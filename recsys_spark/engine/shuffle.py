@@ -10,6 +10,7 @@ from functools import partial, reduce
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
+from uuid import uuid4
 
 import pyarrow as pa
 from pyspark import TaskContext
@@ -20,6 +21,7 @@ from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source,
 from recsys_spark.engine.cells import Cell, decode, encode
 from recsys_spark.storage import Folder
 
+_ATTEMPT = "attempt"
 _PIECE_BYTES = 4 << 20  # Spark 3.5 puts no cap on the bytes of an Arrow batch or a Parquet page
 _COLUMNS = ["block", "sender", "serial", "piece", "data", "channel"]
 _SCHEMA = "block int, sender int, serial int, piece int, data binary, channel string"
@@ -37,8 +39,10 @@ class ShuffleEngine(Engine):
     shares_storage = False
 
     def __init__(self, spark: SparkSession, blocks: int, folder: Folder) -> None:
-        super().__init__(spark, blocks)
-        self._folder = folder
+        super().__init__(spark, blocks, folder)
+        self._folder, self._attempt = folder, uuid4().hex[:12]
+        self._outputs: dict[int, Folder] = {}
+        (folder / _ATTEMPT).write_text(self._attempt)
         self._resident: dict[Channel, DataFrame] = {}
         # Hashing n block numbers into n partitions would leave a third empty, so each block gets a key that fits.
         keys = spark.range(64 * blocks).groupBy(sf.pmod(sf.hash("id"), sf.lit(blocks))).agg(sf.min("id")).collect()
@@ -72,11 +76,10 @@ class ShuffleEngine(Engine):
 
     def _rows(self, channel: Channel) -> DataFrame:
         return (
-            self.spark.read.schema(_SCHEMA).parquet(self._path(channel.step)).where(sf.col("channel") == channel.name)
+            self.spark.read.schema(_SCHEMA)
+            .parquet(self._outputs[channel.step].pattern)
+            .where(sf.col("channel") == channel.name)
         )
-
-    def _path(self, step: int) -> str:
-        return (self._folder / str(step)).pattern
 
     def _run(self, step: int, task: Task, inputs: dict[str, Channel]) -> None:
         self._execute(step, lambda: self.plan(task, inputs))
@@ -85,11 +88,15 @@ class ShuffleEngine(Engine):
         self._execute(step, lambda: source.mapInArrow(partial(_write_letters, partial(chunk_letters, task)), _SCHEMA))
 
     def _execute(self, step: int, query: Callable[[], DataFrame]) -> None:
-        record = self._folder / f"{step}.done"
-        if not record.exists():
-            writer = query().write.mode("overwrite").options(**_WRITE_OPTIONS).partitionBy("channel")
-            writer.parquet((self._folder / str(step)).uri)
-            record.write_text("")
+        def work() -> str:
+            name = f"{step}-{self._attempt}"
+            query().write.options(**_WRITE_OPTIONS).partitionBy("channel").parquet((self._folder / name).uri)
+            # Remote folders have no locks. The newest attempt at a run goes on, and an older one stops here.
+            if (self._folder / _ATTEMPT).read_text() != self._attempt:
+                raise RuntimeError("Another attempt at this run has taken over. This one publishes nothing.")
+            return name
+
+        self._outputs[step] = self._folder / self._once(step, work)
 
     def read(self, channel: Channel) -> Iterator[Cell]:
         pieces = [((r.block, r.sender, r.serial), r.piece, r.data) for r in self._rows(channel).collect()]
@@ -103,11 +110,11 @@ class ShuffleEngine(Engine):
         for channel in filter(None, channels):
             if channel in self._resident:
                 self._resident.pop(channel).unpersist()
-            (self._folder / str(channel.step) / f"channel={channel.name}").delete()
+            (self._outputs[channel.step] / f"channel={channel.name}").delete()
 
-    def close(self) -> None:
-        self.release(*self._resident)
-        self._folder.delete()
+    def drop_caches(self) -> None:
+        while self._resident:
+            self._resident.popitem()[1].unpersist()
 
 
 def _assemble(pieces: list[tuple[Any, int, bytes]]) -> Iterator[tuple[Any, Cell]]:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Letter, Step, keep, report, send
@@ -110,6 +111,13 @@ def _settled(costs: list[float], tolerance: float) -> bool:
         return False
     before, last = -np.diff(costs[-3:])
     return bool(abs(last) <= tolerance * abs(costs[-1]) and abs(last) <= abs(before))
+
+
+def solve_users(objective: Objective, ratings: csr_matrix, items: Cell, known: Cell | None = None) -> Cell:
+    """One half-step in this process: the state of users with these ratings (users × all items)."""
+    tiles = Tiles.pack(ratings)
+    evidence = _evidence(objective, tiles, np.diff(ratings.indptr), items, partial(_by_column, tiles, slice(None)))
+    return objective.update(Side.USERS, evidence, None, known)[0]
 
 
 def _by_column(tiles: Tiles, column_items: np.ndarray | slice, values: np.ndarray) -> np.ndarray:

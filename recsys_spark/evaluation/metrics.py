@@ -11,6 +11,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.base import Channel, Letter, report
 from recsys_spark.engine.cells import Cell
+from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.ids import UNKNOWN
 from recsys_spark.kernels.arrays import row_of_entry
@@ -45,6 +46,8 @@ class _Yardstick:
 
 def liked_from(model: Model) -> float:
     facts, chosen = model.data.facts, model.settings.evaluate.liked
+    if chosen is not None and chosen > facts.high:
+        raise InputError(f"evaluate.liked is {chosen:g}, but the highest rating is {facts.high:g}. Lower it.")
     return chosen if chosen is not None else float(np.finfo(np.float32).tiny) if facts.implicit else facts.liked
 
 

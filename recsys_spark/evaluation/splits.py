@@ -14,7 +14,6 @@ from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids, intake
 from recsys_spark.ingest.dataset import Dataset, assemble
 from recsys_spark.ingest.history import seconds
-from recsys_spark.ingest.ids import IdKind
 from recsys_spark.ingest.intake import Divide, Screened
 from recsys_spark.ingest.items import ItemTable
 from recsys_spark.kernels.hashing import hash_text, pair_draws
@@ -28,6 +27,15 @@ class Split:
     train: Dataset
     test: Channel  # histories that have their own item lists
 
+    def share_of_new_users(self) -> float:
+        sums = self.train.engine.run(_count_new_users, test=self.test, history=self.train.history).sums()
+        return float(sums["new"] / max(sums["users"], 1))
+
+
+def _count_new_users(block: int, test: Cell, history: Cell) -> Iterator[Letter]:
+    rows = ids.numbers_in(test["user_id"], history["user_id"])
+    yield report(users=len(rows), new=np.count_nonzero(rows == ids.UNKNOWN))
+
 
 def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable | None, settings: Settings) -> Split:
     screened = intake.screen(engine, ratings, settings)
@@ -40,12 +48,7 @@ def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable
         return Split(name, train, cleaned.kept("held_out"))
     other = intake.screen(engine, test, settings, train.facts.reading(screened.reading.counted))
     tested = intake.clean(other, settings)[0]
-    blocks = list(tested.reports())
-    for side, mine, kind in zip(
-        ("user", "item"), (train.facts.user_kind, train.facts.item_kind), other.kinds, strict=True
-    ):
-        theirs = IdKind.of(kind.arrow, (block[f"odd_{side}"] for block in blocks))
-        mine.joined(theirs, f"{side}_id", ("the ratings", "the test ratings"))
+    train.facts.matching(tested, other, "the test ratings")
     return Split(name, train, tested.kept("history"))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import reduce
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -15,7 +15,8 @@ from recsys_spark.engine.base import Source
 from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import names
 from recsys_spark.ingest.names import RATINGS, STANDARD, label, listed
-from recsys_spark.ingest.parsing import NUMBER
+from recsys_spark.ingest.parsing import NUMBER, times
+from recsys_spark.progress import log
 
 PROBLEM = "_recsys_problem"  # a reader's reason why a row is unusable
 MOST_ITEM_COLUMNS = 2000
@@ -37,26 +38,43 @@ def quoted(name: str) -> Column:
 
 def refusal(message: str) -> Column:
     """Stops the pass at the first row that reaches it; `errors.explained` turns that into an InputError."""
-    return sf.raise_error(sf.lit(f"InputError: {message}\n"))
+    # In two pieces, so that a printed query plan is not taken for the error itself.
+    return sf.raise_error(sf.concat(sf.lit("InputError"), sf.lit(f": {message}\n")))
 
 
 def understood(frame: DataFrame, table: str, settings: Settings) -> dict[str, str]:
     """The column of each role."""
     if not hasattr(type(frame), "sparkSession"):
         raise InputError(
-            f"The {label(table)} must be a Spark DataFrame, not {type(frame).__name__}. Use spark.createDataFrame."
+            f"The {label(table)} must be a Spark DataFrame, not {type(frame).__module__}.{type(frame).__name__}. "
+            "Use spark.createDataFrame."
         )
-    return names.roles([name for name in frame.columns if name != PROBLEM], table, settings)
+    return names.roles([name for name in _unnested(frame).columns if name != PROBLEM], table, settings)
+
+
+def _unnested(frame: DataFrame) -> DataFrame:
+    """The fields of a struct column, as in JSON, are also columns: `user.id`."""
+    structs = [
+        field for field in frame.schema if isinstance(field.dataType, st.StructType) and len(field.dataType) <= 50
+    ]
+    inner = {
+        f"{field.name}.{name}": quoted(field.name)[name] for field in structs for name in field.dataType.fieldNames()
+    }  # type: ignore[attr-defined]
+    return (
+        frame.select("*", *(column.alias(name) for name, column in inner.items() if name not in frame.columns))
+        if inner
+        else frame
+    )
 
 
 def standard(frame: DataFrame, table: str, settings: Settings) -> DataFrame:
-    found = understood(frame, table, settings)
+    found, frame = understood(frame, table, settings), _unnested(frame)
     others = [name for name in frame.columns if name not in (*found.values(), PROBLEM)]
     if table in RATINGS:
-        if "rating" not in found and settings.feedback == "auto" and settings.columns.rating is None:
-            _refuse_possible_ratings(frame, others, table)
+        if "rating" not in found and settings.columns.rating is None:
+            _mind_possible_ratings(frame, others, table, refuse=settings.feedback != "implicit")
         if settings.input.filter and table == "ratings":
-            frame = _filtered(frame, settings.input.filter, [found["user"], found["item"]])
+            frame = _filtered(frame, settings.input.filter, found, settings.input.time_format)
     chosen = [_checked(frame, name, role, table).alias(STANDARD[role]) for role, name in found.items()]
     if table == "items":
         chosen += _content(frame, others, taken=[STANDARD[role] for role in found])
@@ -76,7 +94,7 @@ def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
         return column
     if role not in ("user", "item"):
         raise InputError(
-            f'{place} is {kind.simpleString()}, which cannot be the {role}. Set columns.{role} to another, or to "".'
+            f'{place} is {kind.simpleString()[:60]}, which cannot be the {role}. Set columns.{role} to another, or to "".'
         )
     if isinstance(kind, st.IntegralType) or (isinstance(kind, st.DecimalType) and kind.scale == 0):
         return column
@@ -86,7 +104,7 @@ def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
             f"{place} holds fractions, or numbers too large to be exact. Ids must be integers or strings."
         )
         return sf.when(column.isNull() | sf.isnan(column), None).when(exact, column.cast("long")).otherwise(inexact)
-    raise InputError(f"{place} is {kind.simpleString()}. Ids must be integers or strings.")
+    raise InputError(f"{place} is {kind.simpleString()[:60]}. Ids must be integers or strings.")
 
 
 def _content(frame: DataFrame, others: list[str], taken: Collection[str]) -> list[Column]:
@@ -115,25 +133,51 @@ def _numeric_text(frame: DataFrame, among: Collection[str]) -> list[str]:
     return [name for name, found in matches.items() if sum(found) > len(found) / 2]
 
 
-def _refuse_possible_ratings(frame: DataFrame, others: list[str], table: str) -> None:
+def _mind_possible_ratings(frame: DataFrame, others: list[str], table: str, *, refuse: bool) -> None:
     others = [name for name in others if not re.fullmatch(_NOT_RATINGS, names.plain(name))]
     numeric = [name for name in others if isinstance(frame.schema[name].dataType, st.NumericType | st.BooleanType)]
     numeric += _numeric_text(frame, others)
-    if suspects := [name for name in others if name in numeric or re.search(_LIKE_RATINGS, name.lower())]:
+    suspects = [name for name in others if name in numeric or re.search(_LIKE_RATINGS, name.lower())]
+    if suspects and refuse:
         raise InputError(
             f"The {label(table)} have no column with a usual name for the rating, but {listed(suspects)} could be it. "
-            "Set columns.rating to that name or, if the rows are clicks or views, set feedback = 'implicit'."
+            "For ratings, set columns.rating to that name; for counts or durations, also set feedback = 'implicit'. "
+            "If each row is just one click or view, set only feedback = 'implicit'."
         )
+    if suspects:
+        log.warning("Each row counts as one event. To weigh rows by %s, set columns.rating", listed(suspects))
 
 
-def _filtered(frame: DataFrame, condition: str, id_columns: list[str]) -> DataFrame:
-    """The condition sees numbers in text files as numbers, as it would in Parquet."""
-    numeric = _numeric_text(frame, [name for name in frame.columns if name not in (*id_columns, PROBLEM)])
-    originals = {f"_recsys_text_{number}": name for number, name in enumerate(numeric)}
-    typed = frame.withColumns({kept: quoted(name) for kept, name in originals.items()}) if numeric else frame
-    for kept, name in originals.items():
-        typed = typed.withColumn(name, sf.expr(f"try_cast(replace({kept}, ',', '.') as double)"))
+def _filtered(frame: DataFrame, condition: str, found: dict[str, str], time_format: str | None) -> DataFrame:
+    """The condition sees numbers and times in text files as such, as it would in Parquet."""
+    named = [n for n in frame.columns if n.lower() in condition.lower() and n not in (found["user"], found["item"])]
+    typed = {name: _attempted_cast(name, "double") for name in _numeric_text(frame, named)}
+    time = found.get("timestamp", "")
+    if time in named and isinstance(frame.schema[time].dataType, st.StringType) and (time_format or time not in typed):
+        typed[time] = _as_time(time, time_format)
+    originals = {name: f"_recsys_text_{number}" for number, name in enumerate(typed)}
+    kept = [quoted(name).alias(original) for name, original in originals.items()]
+    view = frame.select(*(typed.get(name, quoted(name)).alias(name) for name in frame.columns), *kept)
     with explained(f"input.filter does not work on the columns {listed([n for n in frame.columns if n != PROBLEM])}"):
-        passing = typed.where(condition)
+        passing = view.where(condition)
         passing.schema  # noqa: B018  Spark Connect checks a query only now
-    return reduce(lambda rows, kept: rows.withColumn(originals[kept], sf.col(kept)), originals, passing)
+    return passing.select([quoted(originals.get(name, name)).alias(name) for name in frame.columns])
+
+
+def _attempted_cast(name: str, kind: str) -> Column:
+    return sf.expr(f"try_cast(replace(`{name.replace('`', '``')}`, ',', '.') as {kind})")
+
+
+def _as_time(name: str, time_format: str | None) -> Column:
+    if time_format:
+
+        def seconds(text: Any) -> Any:
+            return pa.array(times(pa.array(text, pa.string()), time_format)[:, 0], from_pandas=True).to_pandas()
+
+        seconds.__annotations__ = {}  # Spark then takes it for a function from a series to a series
+        return sf.timestamp_seconds(sf.pandas_udf(seconds, "double")(quoted(name)))  # type: ignore[call-overload]
+    other = refusal(
+        f"input.filter cannot compare the times in {name!r}, which are not ISO 8601. Set input.time_format."
+    )
+    iso = quoted(name).isNull() | quoted(name).rlike(r"^\d{4}-\d\d-\d\d")
+    return sf.when(iso, _attempted_cast(name, "timestamp")).otherwise(other)

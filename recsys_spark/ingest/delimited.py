@@ -25,7 +25,8 @@ def read(spark: SparkSession, location: str, table: str, section: str, settings:
     encoding = settings.input.encoding or "UTF-8"
     wide = encoding.upper().startswith(("UTF-16", "UTF-32"))  # cannot be cut into lines as bytes
     common: dict[str, Any] = {"encoding": encoding, "multiLine": wide, "header": False} | reader.options
-    whole_lines = spark.read.options(**common | {"sep": "\x01", "quote": "", "header": False}).schema("line string")
+    unsplit: dict[str, Any] = {"sep": "\x01", "quote": "", "header": False}
+    whole_lines = spark.read.options(**common | unsplit).schema("line string")
     lines = [
         (row.line or "").lstrip(_BYTE_ORDER_MARK) for row in whole_lines.csv(location).limit(_LINES_SEEN).collect()
     ]
@@ -55,7 +56,7 @@ def read(spark: SparkSession, location: str, table: str, section: str, settings:
         "quote": '"' if len(separator) == 1 else "",
         "escape": '"',
         # A quoted cell may hold a line break. Allowing that costs the splitting of large files, so only where needed.
-        "multiLine": wide or table == "items" or any('"' in line for line in lines[len(above) + 1 :]),
+        "multiLine": wide or _may_break_lines(lines, table),
         "ignoreLeadingWhiteSpace": True,
         "ignoreTrailingWhiteSpace": True,
     }
@@ -64,6 +65,12 @@ def read(spark: SparkSession, location: str, table: str, section: str, settings:
     schema = ", ".join(f"c{number} string" for number in range(len(header) + 2))
     rows = spark.read.options(**options | reader.options | {"header": False}).schema(schema).csv(location)
     return _below_header(rows, header, [_cells(line, separator) for line in above], table, settings)
+
+
+def _may_break_lines(lines: list[str], table: str) -> bool:
+    if len(lines) < _LINES_SEEN:  # the whole table has been seen
+        return any(line.count('"') % 2 for line in lines)
+    return table == "items" or any('"' in line for line in lines[_HEADER_WITHIN:])
 
 
 def _separator(line: str) -> str:

@@ -20,6 +20,10 @@ from recsys_spark.progress import log
 Divide = Callable[[list[Cell]], list[np.ndarray]]  # for each piece of a block, which of its rows are held out
 
 
+class NoRows(InputError):
+    pass
+
+
 @dataclass(frozen=True)
 class Screened:
     step: Step  # its mail is `pieces`
@@ -53,7 +57,7 @@ def screen(engine: Engine, ratings: Source, settings: Settings, reading: Reading
     step = engine.scatter(ratings, partial(screening.screen, settings, engine.blocks))
     chunks = list(step.reports())
     if not chunks:
-        raise InputError("The ratings have no rows. Check the path, and any filter.")
+        raise NoRows("The ratings have no rows. Check the path, and any filter.")
     screening.count_rejected(chunks, sum(int(chunk["rows"]) for chunk in chunks), settings.input.max_rejected)
     valued = "levels" in chunks[0]
     if reading and not reading.implicit and not valued:

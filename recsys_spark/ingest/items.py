@@ -40,12 +40,14 @@ def usable_rows(table: pa.Table, name: str) -> pa.Table:
     return table.filter(~np.any(list(faults.values()), axis=0)).select([n for n in table.column_names if n != PROBLEM])
 
 
-def _as_numbers(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
-    """A text column of plain numbers becomes numeric, as it would be in Parquet. Codes such as 007 stay text."""
+def _as_numbers(name: str, column: pa.ChunkedArray, decimal: str | None) -> pa.ChunkedArray | pa.Array:
+    """A text column of numbers or truth values gets that type, as in Parquet. Codes such as 007 stay text."""
     if name == "title" or IdKind.of(column.type).name != "string":
         return column
     text = ids.as_text(column).fill_null("")
-    values, blank = parsing.numbers(text), parsing.is_blank(text)
+    values, blank = parsing.numbers(text, decimal or parsing.decimal_mark(text)), parsing.is_blank(text)
+    if not blank.all() and pc.all(pc.is_in(pc.utf8_lower(text.filter(~blank)), pa.array(["true", "false"]))).as_py():
+        return pa.array(values > 0, mask=blank)
     coded = pc.any(pc.match_substring_regex(text, r"^0\d|\d{16}")).as_py()
     return column if coded or blank.all() or np.isnan(values[~blank]).any() else pa.array(values, from_pandas=True)
 
@@ -85,7 +87,11 @@ class ItemTable:
                 )
         kind = IdKind.of(table["item_id"].type, [ids.first_odd(item_ids)])
         table = table.take(first).drop_columns("item_id")
-        return cls(item_ids, kind, pa.table({name: _as_numbers(name, table[name]) for name in table.column_names}))
+        return cls(
+            item_ids,
+            kind,
+            pa.table({name: _as_numbers(name, table[name], settings.input.decimal) for name in table.column_names}),
+        )
 
     def match(self, rated_kind: IdKind, rated: pa.Array) -> IdKind:
         """Check the ids against those of the ratings. Returns the type in which items are published."""

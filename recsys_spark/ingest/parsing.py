@@ -40,6 +40,10 @@ def is_blank(text: pa.Array) -> np.ndarray:
 
 def numbers(text: pa.Array, decimal: str | None = None, *, counts: bool = False) -> np.ndarray:
     """NaN where the text is no number. Unless `decimal` says which, both a point and a comma are decimal marks."""
+    text = pc.replace_substring_regex(text, r"^[$€£¥]\s*|\s*[$€£¥]$", "")
+    text = pc.replace_substring_regex(text, r"[ \x{a0}\x{202f}'](\d{3})", r"\1")
+    for word, value in (("true", "1"), ("false", "0")):
+        text = pc.replace_substring_regex(text, f"(?i)^{word}$", value)
     if decimal:
         text = pc.replace_substring_regex(text, rf"[{'.' if decimal == ',' else ','}](\d{{3}})", r"\1")
     elif counts and len(grouped := text.filter(pc.match_substring_regex(text, _GROUPED))):
@@ -48,6 +52,18 @@ def numbers(text: pa.Array, decimal: str | None = None, *, counts: bool = False)
         )
     text = pc.if_else(pc.match_substring_regex(text, NUMBER), pc.replace_substring(text, ",", "."), None)
     return np.asarray(pc.utf8_trim(text, " \t+").cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def decimal_mark(text: pa.Array) -> str | None:
+    """The mark that a whole column implies, if it groups its thousands."""
+    for mark, group in ((".", ","), (",", ".")):
+        having = text.filter(pc.match_substring(text, group))
+        grouped = pc.all(
+            pc.match_substring_regex(having, rf"^\D?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{mark}]\d+)?\D?$")
+        ).as_py()
+        if grouped and (group == "," or pc.any(pc.match_substring(text, mark)).as_py()):
+            return mark
+    return None
 
 
 def times(text: pa.Array, pattern: str | None) -> np.ndarray:

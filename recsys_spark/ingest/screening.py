@@ -22,7 +22,7 @@ _LARGEST_RATING = 1e12
 _TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NULL_IDS = pa.array(["", "\\N", "NULL", "null", "NaN", "nan", "#N/A", "<NA>"])
 _DAMAGED_IDS = {
-    r"^\d(?:[.,]\d+)?E\+\d\d$": "has been rounded by a spreadsheet, so different ids may have merged. Export the ids as text",
+    r"^\d(?:[.,]\d+)?E\+\d\d$": "has been rounded by a spreadsheet, which merges ids. Export them as text",
     r"[,;\t].*\n.*[,;\t]": "spans several rows, so a quote is not closed. Correct the file",
 }
 

@@ -152,9 +152,13 @@ def _json(reader: DataFrameReader, location: str, settings: Settings) -> DataFra
     # As text, so that an id keeps its digits whatever their number.
     reader = reader.options(primitivesAsString=True, columnNameOfCorruptRecord=PROBLEM)
     frame = (reader.option("encoding", settings.input.encoding) if settings.input.encoding else reader).json(location)
-    if frame.columns in ([], [PROBLEM]):
+    if frame.columns in ([], [PROBLEM]) or all(
+        isinstance(field.dataType, st.StructType) and len(field.dataType) > 50 for field in frame.schema
+    ):
         raise InputError(
-            f"{location} is not JSON Lines, with one object on each line, in {settings.input.encoding or 'UTF-8'}."
+            f"{location} is not JSON Lines in {settings.input.encoding or 'UTF-8'}, "
+            "with one row's object on each line. "
+            "For an array of objects over many lines, set the reader option multiLine = true under `input`."
         )
     if PROBLEM not in frame.columns:
         return frame

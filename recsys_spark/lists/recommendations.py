@@ -17,6 +17,7 @@ from recsys_spark.lists import predictions
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Forecast
 from recsys_spark.lists.rules import Rules
+from recsys_spark.models.hybrids import Hybrid
 from recsys_spark.models.model import Model
 from recsys_spark.models.scoring import SOURCES, source_names
 from recsys_spark.progress import log
@@ -32,6 +33,8 @@ class Lists:
 def recommend(model: Model, rules: Rules, users: Source | None = None) -> Lists:
     """Lists for the users of a table with the standard column name, or for all users of the model."""
     data, scorer, because = model.data, model.scorer(), model.settings.recommend.because
+    if model.settings.hybrid.methods and not isinstance(scorer, Hybrid):
+        log.warning("hybrid.methods has no effect, because recommend.method is '%s'", model.settings.recommend.method)
     lister, forecast = Lister.of(model, scorer, rules), Forecast.of(model, scorer)
     with model.stages("making lists"):
         request = None if users is None else requests.route(data, users, "users")
@@ -76,7 +79,10 @@ def _recommend(
         shown[items] = True
         by_source += np.bincount(picks.sources[filled], minlength=len(SOURCES))
         unknown += int(np.count_nonzero(users.rows == ids.UNKNOWN))
-        unlisted += int(np.count_nonzero(picks.items[:, 0] == NONE))
+        empty = users[picks.items[:, 0] == NONE]  # a user who has seen everything cannot have a list
+        unlisted += len(empty) - int(
+            np.count_nonzero(np.diff(empty[empty.rows != ids.UNKNOWN].ratings.indptr) == len(shown))
+        )
     yield report(
         users=len(user_ids), unknown_users=unknown, users_without_list=unlisted, shown=shown, sources=by_source
     )

@@ -5,6 +5,7 @@ and c is 1 + α × the pick's strength.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,9 +17,11 @@ from recsys_spark.ingest.dataset import Facts
 from recsys_spark.kernels.arrays import F32, gram, principal_axes
 from recsys_spark.kernels.hashing import hash_text, random_vectors
 from recsys_spark.kernels.solve import Descent, Evidence
-from recsys_spark.models.model import Model
+from recsys_spark.models.model import FOLD_IN_STEPS, Model, UserSolver, solve_unbiased
 from recsys_spark.models.part import Part
 from recsys_spark.models.scorers import FactorScorer, Regression, strength
+
+_SWEEPS, _WARM_SWEEPS = 6, 2
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,19 @@ def train(model: Model) -> Part:
     data, settings = model.data, model.settings
     catalog, penalty = data.catalog, model.chosen("interest.regularization")
     factors = random_vectors(hash_text(catalog.ids), settings.model.rank, settings.seed) * F32(0.05)
+    sweeps = _SWEEPS
+    if model.earlier and "interest" in model.earlier.parts:
+        factors, sweeps = model.earlier.over(factors, model.earlier.parts["interest"].items["factors"]), _WARM_SWEEPS
     factors[catalog.counts == 0] = 0
-    fit = model.alternate(objective(model, factors, penalty), {"factors": factors}, settings.interest.sweeps)
+    fit = model.alternate(objective(model, factors, penalty), {"factors": factors}, settings.interest.sweeps or sweeps)
     facts = {"costs": fit.costs, "new_item_mean": 0.0, "regularization": penalty}
     return Part({"mean": np.zeros(len(catalog)), **fit.items}, model.without_bias(fit.users), facts)
+
+
+def user_solver(model: Model) -> UserSolver:
+    part = model.part("interest")
+    fixed = replace(objective(model, part.items["factors"], part.facts["regularization"]), steps=FOLD_IN_STEPS)
+    return partial(solve_unbiased, fixed, part.items["factors"])
 
 
 def scorer(model: Model) -> FactorScorer:

@@ -6,21 +6,41 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_matrix
 
 from recsys_spark.config.settings import Settings
+from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Letter, keep
 from recsys_spark.engine.cells import Cell
-from recsys_spark.engine.sweeps import Fit, Objective, alternate
+from recsys_spark.engine.sweeps import Fit, Objective, alternate, solve_users
+from recsys_spark.ingest import ids
 from recsys_spark.ingest.dataset import Dataset
 from recsys_spark.models.part import Part
 from recsys_spark.models.scoring import Scorer
-from recsys_spark.progress import Stages
+from recsys_spark.progress import Stages, log
+
+FOLD_IN_STEPS = 60  # enough to converge
+
+# From some users' ratings, and their arrays in the parts solved before, to their arrays in one part.
+UserSolver = Callable[[csr_matrix, dict[str, Cell]], Cell]
 
 
 class Trainer(NamedTuple):
     stage: str
     train: Callable[["Model"], Part]
     settings: tuple[str, ...] = ()  # a saved part is trained again when these change
+    fold_in: Callable[["Model"], UserSolver] | None = None
+
+
+class Earlier(NamedTuple):
+    """A model to start from. Its item arrays are by this model's item numbers, and mean nothing where `new`."""
+
+    parts: dict[str, Part]
+    new: np.ndarray
+
+    def over(self, cold: np.ndarray, warm: np.ndarray) -> np.ndarray:
+        return np.where(self.new[:, None], cold, warm)
 
 
 @dataclass
@@ -31,6 +51,7 @@ class Model:
     methods: Mapping[str, Callable[["Model"], Scorer]]
     stages: Stages = field(default_factory=Stages)
     parts: dict[str, Part] = field(default_factory=dict)
+    earlier: "Earlier | None" = None
     _scorers: dict[str, Scorer] = field(default_factory=dict, init=False)
 
     def part(self, name: str) -> Part:
@@ -46,6 +67,21 @@ class Model:
     def _settings_of(self, name: str) -> dict[str, Any]:
         keys = self.trainers[name].settings
         return {key: reduce(dict.__getitem__, key.split("."), self.settings.as_dict()) for key in keys}
+
+    def start_from(self, item_ids: pa.Array, parts: dict[str, Part], settings: Settings) -> None:
+        """Warm-start training from another model's item arrays. Users follow from those in the first half-sweep."""
+        place, mine = ids.numbers_in(self.data.catalog.ids, item_ids), self.settings.model
+        same_kind = (settings.model.regularization == "auto", settings.model.solver) == (
+            mine.regularization == "auto",
+            mine.solver,
+        )
+        if settings.model.rank != mine.rank or not same_kind or ("rating" in parts) == self.data.facts.implicit:
+            log.warning("The warm-start model is of another rank or kind, so training starts cold")
+        elif np.mean(place[self.data.catalog.counts > 0] == ids.UNKNOWN) > 0.5:
+            log.warning("Most items are new to the warm-start model, so training starts cold")
+        else:
+            aligned = {name: replace(part, items=cells.take(part.items, place)) for name, part in parts.items()}
+            self.earlier = Earlier(aligned, place == ids.UNKNOWN)
 
     def users_of(self, name: str) -> dict[str, Channel]:
         """A part's user arrays, as an input of a step."""
@@ -83,9 +119,13 @@ class Model:
         return users
 
 
-def with_zero_bias(state: Cell) -> Cell:
+def _with_zero_bias(state: Cell) -> Cell:
     return {"bias": np.zeros(len(state["factors"]), np.float32), **state}
 
 
+def solve_unbiased(objective: Objective, factors: np.ndarray, ratings: csr_matrix, _: dict[str, Cell]) -> Cell:
+    return _with_zero_bias(solve_users(objective, ratings, {"factors": factors}))
+
+
 def _keep_without_bias(block: int, state: Cell) -> Iterator[Letter]:
-    yield keep("users", with_zero_bias(state))
+    yield keep("users", _with_zero_bias(state))

@@ -5,21 +5,24 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.base import Letter, keep
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.layout import Side
-from recsys_spark.engine.sweeps import Diverged
+from recsys_spark.engine.sweeps import Diverged, solve_users
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.projection import dense
+from recsys_spark.kernels.solve import Descent
 from recsys_spark.models import bayesian, classic
 from recsys_spark.models import interest as interest_model
-from recsys_spark.models.bayesian import Bayesian
-from recsys_spark.models.model import Model
+from recsys_spark.models.bayesian import Bayesian, Prior
+from recsys_spark.models.model import FOLD_IN_STEPS, Earlier, Model, UserSolver, solve_unbiased
 from recsys_spark.models.part import Part
 from recsys_spark.models.scorers import FactorScorer, Regression
 
-_ALS_SWEEPS, _GRADIENT_SWEEPS = 10, 1000
+_ALS_SWEEPS, _WARM_SWEEPS, _GRADIENT_SWEEPS = 10, 3, 1000
 
 
 def train(model: Model) -> Part:
@@ -28,14 +31,22 @@ def train(model: Model) -> Part:
     return _train_bayesian(model) if self_tuning else _train_classic(model)
 
 
+def _sweeps(model: Model) -> int:
+    settings = model.settings.model
+    return settings.sweeps or (
+        _GRADIENT_SWEEPS if settings.solver == "gradient" else _WARM_SWEEPS if model.earlier else _ALS_SWEEPS
+    )
+
+
 def _train_classic(model: Model) -> Part:
     data, settings = model.data, model.settings.model
     means = classic.item_means(data, settings.mean_damping)
     objective, items = classic.start(data, model.settings, means)
+    if model.earlier:
+        factors = model.earlier.over(items["factors"], model.earlier.parts["rating"].items["factors"])
+        objective, items = classic.start(data, model.settings, means, factors)
     try:
-        fit = model.alternate(
-            objective, items, settings.sweeps or (_ALS_SWEEPS if settings.solver == "als" else _GRADIENT_SWEEPS)
-        )
+        fit = model.alternate(objective, items, _sweeps(model))
         if fit.costs[-1] > 1.01 * min(fit.costs):
             raise Diverged("The cost is rising.")
     except Diverged as error:
@@ -54,7 +65,9 @@ def _train_bayesian(model: Model) -> Part:
     known = {"factors": interest.items["factors"], "content": content}
     means = classic.item_means(data, classic.DAMPING)
     first = bayesian.start(data, settings.steps, means, known["factors"], content.shape[1])
-    fit = model.alternate(*first, settings.sweeps or _ALS_SWEEPS, known_users=interest.users, known_items=known)
+    if model.earlier:
+        first = _warmed(*first, model.earlier, content)
+    fit = model.alternate(*first, _sweeps(model), known_users=interest.users, known_items=known)
     learned = fit.objective
     assert isinstance(learned, Bayesian)
 
@@ -81,13 +94,50 @@ def _train_bayesian(model: Model) -> Part:
     return Part(columns | {"variance": fit.items["variance"]}, users, facts)
 
 
-def published_users(learned: Bayesian, state: Cell) -> Cell:
+def _item_state(part: Part) -> Cell:
+    return {"mean": np.column_stack([part.items["offset"], part.items["factors"]]), "variance": part.items["variance"]}
+
+
+def _priors(part: Part) -> tuple[Prior, Prior]:
+    users, items = map(Prior.from_json, part.facts["priors"])
+    return users, items
+
+
+def _warmed(cold: Bayesian, items: Cell, earlier: Earlier, content: csr_matrix) -> tuple[Bayesian, Cell]:
+    part, kept = earlier.parts["rating"], ~earlier.new
+    users, prior = _priors(part)
+    # The features may have changed, so their link is fitted to what the old ones said of the same items.
+    traits = len(prior.precision) + 1
+    said, content = earlier.parts["features"].items["sparse"][kept] @ prior.link[traits:], content[kept].astype(float)
+    link = np.linalg.solve(dense(content.T @ content) + 1e-3 * np.eye(content.shape[1]), content.T @ said)
+    prior = replace(prior, link=np.vstack([prior.link[:traits], link]).astype(F32))
+    blank = {"mean": items["mean"] * (np.arange(traits - 1) == 0), "variance": 1 / prior.precision}
+    state = {name: earlier.over(blank[name], values) for name, values in _item_state(part).items()}
+    return replace(cold, priors=(users, prior), noise=part.facts["noise"], steps=cold.steps + 1), state
+
+
+def user_solver(model: Model) -> UserSolver:
+    data, part = model.data, model.part("rating")
+    if "priors" not in part.facts:
+        fixed = classic.start(data, model.settings, part.items["mean"], part.items["factors"])[0]
+        fixed = replace(fixed, descent=Descent(FOLD_IN_STEPS), penalty=part.facts["regularization"])
+        return partial(solve_unbiased, fixed, part.items["factors"])
+    facts = data.facts
+    learned = Bayesian(facts.mean, facts.deviation, facts.ratings, FOLD_IN_STEPS, _priors(part), part.facts["noise"])
+    return partial(_solve_bayesian, learned, _item_state(part))
+
+
+def _solve_bayesian(learned: Bayesian, items: Cell, ratings: csr_matrix, solved: dict[str, Cell]) -> Cell:
+    return _published_users(learned, solve_users(learned, ratings, items, solved["interest"]))
+
+
+def _published_users(learned: Bayesian, state: Cell) -> Cell:
     relative = (state["mean"] - learned.priors[Side.USERS].of_newcomer()) * F32(learned.spread)
     return {"bias": relative[:, 0], "factors": relative[:, 1:]}
 
 
 def _publish_users(learned: Bayesian, block: int, state: Cell) -> Iterator[Letter]:
-    yield keep("users", published_users(learned, state))
+    yield keep("users", _published_users(learned, state))
 
 
 def scorer(model: Model) -> FactorScorer:

@@ -27,8 +27,8 @@ from recsys_spark.progress import Stages
 TRAINERS = {
     "features": Trainer("reading the item content", features.train),
     "validation": Trainer("choosing settings on a validation slice", validation.train),
-    "interest": Trainer("training the interest model", interest.train),
-    "rating": Trainer("training the rating model", rating.train),
+    "interest": Trainer("training the interest model", interest.train, fold_in=interest.user_solver),
+    "rating": Trainer("training the rating model", rating.train, fold_in=rating.user_solver),
     "links": Trainer("linking items", item_weights.train_links),
     "eras": Trainer("finding what was popular when", eras.train),
     "item_weights": Trainer(

@@ -21,6 +21,10 @@ _TILTS = {"content": (0, 0.5, 1, 2, 3, 4.5, 6), "popularity": (-0.3, -0.15, 0, 0
 
 
 def train(model: Model) -> Part:
+    return Part({}, facts=model.data.engine.remembered(partial(_choose, model)))
+
+
+def _choose(model: Model) -> dict[str, Any]:
     trial, panel = hold_out(model, split=True)
     usual_penalty = 20 * (trial.data.facts.ratings / 1000) ** 0.5
     chosen: dict[str, Any] = {"interest.regularization": _INTEREST_PENALTIES[0], "item_based.head": _HEADS[-1]}
@@ -34,7 +38,7 @@ def train(model: Model) -> Part:
         _choose_blend(trial, panel, chosen)
     # The noise in XᵀX, which the penalty holds down, grows with the root of the data.
     chosen["item_based.regularization"] *= (model.data.facts.ratings / trial.data.facts.ratings) ** 0.5
-    return Part({}, facts=chosen)
+    return chosen
 
 
 def _signal(trial: Model, panel: Panel, name: str) -> Signal:

@@ -1,33 +1,43 @@
 """The commands. Each takes the session, the user's choices of settings and a run id, and publishes one run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from pyspark.sql import SparkSession
+import numpy as np
+from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.config import loading
 from recsys_spark.config.loading import Choices
+from recsys_spark.engine.base import Engine
+from recsys_spark.errors import InputError
+from recsys_spark.evaluation import comparison, splits
+from recsys_spark.ingest.items import ItemTable
 from recsys_spark.lists import neighbors as similar
 from recsys_spark.lists import predictions, recommendations
 from recsys_spark.lists.extras import extra_table
 from recsys_spark.lists.rules import Rules
+from recsys_spark.models.fold_in import fold_in
 from recsys_spark.models.model import Model
+from recsys_spark.models.registry import untrained
 from recsys_spark.pipeline import training
-from recsys_spark.pipeline.job import Job, Outcome
-from recsys_spark.publish import store
-from recsys_spark.publish.runs import find_model
+from recsys_spark.pipeline.job import Job, Outcome, Product
+from recsys_spark.progress import log
+from recsys_spark.publish import gates, store
+from recsys_spark.publish.runs import find_model, latest_run
 from recsys_spark.storage import Folder
 
 
 def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Everything: train, predict, find neighbours and make lists."""
-    with Job(spark, "run", loading.resolve(choices), run_id) as job:
-        pairs, users, extra = job.inputs.table("pairs"), job.inputs.table("users"), job.settings.output.tables
-        model, rules = _prepared(job)
+    job = Job(spark, "run", loading.resolve(choices), run_id)
+    pairs, users = job.inputs.table("pairs"), job.inputs.table("users")
+
+    def serve(model: Model, rules: Rules) -> Product:
+        extra = job.settings.output.tables
         if "all_predictions" in extra:
             predictions.check_all_pairs(model)
-        training.train(model)
-        lists = recommendations.recommend(model, rules, users)
+        lists = recommendations.recommend(training.train(model), rules, users)
         tables = {
             "recommendations": lists.recommendations,
             "predictions": lists.predictions if pairs is None else predictions.predict(model, pairs),
@@ -35,55 +45,105 @@ def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
             "item_stats": store.item_stats(model),
         }
         tables |= {name: extra_table(model, rules, name) for name in extra}
-        return job.publish(model, tables, with_model=True, notes={"lists": lists.figures}, report_rules=rules)
+        return Product(model, tables, {"lists": lists.figures}, with_model=True, report_rules=rules)
+
+    return _from_ratings(job, serve)
 
 
 def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Train, and publish the model only."""
-    with Job(spark, "train", loading.resolve(choices), run_id) as job:
-        model = training.train(_prepared(job)[0])
-        return job.publish(model, {"item_stats": store.item_stats(model)}, with_model=True)
+    job = Job(spark, "train", loading.resolve(choices), run_id)
+    return _from_ratings(
+        job, lambda model, _: Product(training.train(model), {"item_stats": store.item_stats(model)}, with_model=True)
+    )
 
 
 def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Score pairs with a saved model."""
-    with _serving(spark, "predict", choices, run_id) as (job, stored):
-        pairs = job.inputs.table("pairs")
-        model = stored.load(job.engine(stored.rows), job.stages)
-        return job.publish(model, {"predictions": predictions.predict(model, pairs)})
+    job, stored = _with_model(spark, "predict", choices, run_id)
+    pairs = job.inputs.table("pairs")
+
+    def work(engine: Engine) -> Product:
+        model = stored.load(engine, job.stages)
+        return Product(model, {"predictions": predictions.predict(model, pairs)})
+
+    return job.execute(work, stored.rows)
 
 
 def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Make lists from a saved model."""
-    with _serving(spark, "recommend", choices, run_id) as (job, stored):
-        users, rule_tables = job.inputs.table("users"), job.inputs.rule_tables()
-        model = stored.load(job.engine(stored.rows), job.stages)
+    """Make lists from a saved model. Newer ratings are merged with its history and folded in, without retraining."""
+    job, stored = _with_model(spark, "recommend", choices, run_id)
+    ratings, users, rule_tables = job.inputs.table("ratings"), job.inputs.table("users"), job.inputs.rule_tables()
+
+    def work(engine: Engine) -> Product:
+        model = stored.load(engine, job.stages)
+        model = model if ratings is None else fold_in(model, ratings)
         lists = recommendations.recommend(model, Rules.of(model, rule_tables), users)
-        return job.publish(model, {"recommendations": lists.recommendations}, notes={"lists": lists.figures})
+        return Product(model, {"recommendations": lists.recommendations}, {"lists": lists.figures})
+
+    return job.execute(work, stored.rows)
 
 
 def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Find similar items with a saved model."""
-    with _serving(spark, "neighbors", choices, run_id) as (job, stored):
-        rule_tables = job.inputs.rule_tables()
-        model = stored.load(job.engine(stored.rows), job.stages)
-        return job.publish(model, {"item_neighbors": similar.neighbors(model, Rules.of(model, rule_tables))})
+    job, stored = _with_model(spark, "neighbors", choices, run_id)
+    rule_tables = job.inputs.rule_tables()
+
+    def work(engine: Engine) -> Product:
+        model = stored.load(engine, job.stages)
+        return Product(model, {"item_neighbors": similar.neighbors(model, Rules.of(model, rule_tables))})
+
+    return job.execute(work, stored.rows)
 
 
-def _prepared(job: Job) -> tuple[Model, Rules]:
-    """The rules come before training, so that a bad one costs no time."""
+def _from_ratings(job: Job, make: Callable[[Model, Rules], Product]) -> Outcome:
     ratings, items, rule_tables = job.inputs.table("ratings"), job.inputs.table("items"), job.inputs.rule_tables()
     assert ratings is not None
-    model = training.prepare(job.engine(), ratings, items, job.settings, job.stages)
-    return model, Rules.of(model, rule_tables)
+    earlier = _warm_start(job)
+
+    def work(engine: Engine) -> Product:
+        model = training.prepare(engine, ratings, items, job.settings, job.stages)
+        rules = Rules.of(model, rule_tables)  # before training, so that a bad rule costs no time
+        if earlier:
+            model.start_from(*earlier.item_parts())
+        checks = (
+            {"held_out": _held_out_figures(model, ratings, items)} if gates.needs_held_out(job.settings.gates) else {}
+        )
+        product = make(model, rules)
+        return replace(product, notes={**product.notes, **checks, "warm_start": earlier and earlier.folder.uri})
+
+    return job.execute(work, warm_from=earlier.folder.uri if earlier else "")
 
 
-@contextmanager
-def _serving(
+def _warm_start(job: Job) -> training.StoredModel | None:
+    if (location := job.settings.paths.warm_start) is None:
+        return None
+    place = Folder.at(location, job.spark)
+    if place.uri == job.run.output.uri and not latest_run(place):
+        log.info("The output has no run yet, so this one starts cold")
+        return None
+    return training.StoredModel(job.spark, find_model(place), {})
+
+
+def _held_out_figures(model: Model, ratings: DataFrame, items: DataFrame | None) -> dict[str, Any]:
+    """From a second model, which starts cold and never sees the held-out rows."""
+    settings = model.settings
+    if model.data.facts.implicit and (settings.gates.max_rmse or settings.gates.max_rmse_rise is not None):
+        raise InputError("The RMSE gates need ratings, and these are clicks or counts. Use gates.min_ndcg.")
+    with model.stages("measuring on held-out ratings"):
+        listed = None if items is None else ItemTable.gather(items, settings)
+        split = splits.split(model.data.engine, ratings, None, listed, settings)
+        trial, method = untrained(split.train, settings, model.stages), settings.recommend.method
+        unruled = Rules(np.ones(len(trial.data.catalog), bool))
+        figures = comparison.measured(trial, split.test, method, comparison.candidate(trial, unruled, method))[0]
+    return {"split": split.name, "rmse": figures["rmse"], "ndcg": figures["ndcg"]}
+
+
+def _with_model(
     spark: SparkSession, command: str, choices: Choices, run_id: str | None
-) -> Iterator[tuple[Job, training.StoredModel]]:
-    location = str(loading.resolve(choices).paths.model)
-    stored = training.StoredModel(spark, find_model(Folder.at(location, spark)), choices)
-    with Job(spark, command, stored.settings, run_id) as job:
-        job.inputs.keep_apart(stored.folder.uri, "model")
-        yield job, stored
+) -> tuple[Job, training.StoredModel]:
+    stored = training.StoredModel(spark, find_model(Folder.at(choices["paths.model"], spark)), choices)
+    job = Job(spark, command, stored.settings, run_id)
+    job.inputs.keep_apart(stored.folder.uri, "model")
+    job.inputs.facts["model"] = {"rows": 0, "content": stored.fingerprint}
+    return job, stored

@@ -1,48 +1,63 @@
 """The commands that hold ratings out: `evaluate` and `tune`."""
 
+from collections.abc import Callable
+
 import tomli_w
 from pyspark.sql import SparkSession
 
 from recsys_spark.config import loading
 from recsys_spark.config.loading import Choices
+from recsys_spark.engine.base import Engine
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.evaluation.metrics import liked_from
 from recsys_spark.ingest.items import ItemTable
 from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.models.registry import untrained
-from recsys_spark.pipeline.job import Job, Outcome
+from recsys_spark.pipeline.job import Job, Outcome, Product
+from recsys_spark.progress import log
 from recsys_spark.redaction import redact
 
 
 def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Compare the methods on held-out ratings."""
-    with Job(spark, "evaluate", loading.resolve(choices), run_id) as job:
-        model, rules, split = _held_out(job)
+
+    def compare(model: Model, rules: Rules, split: splits.Split) -> Product:
         figures = comparison.compare(model, rules, split.test)
         notes = {"split": split.name, "liked_from": round(liked_from(model), 9), "metrics": figures}
-        return job.publish(model, {"metrics": comparison.as_rows(model, figures)}, notes=notes, report_rules=rules)
+        return Product(model, {"metrics": comparison.as_rows(model, figures)}, notes, report_rules=rules)
+
+    return _on_held_out(Job(spark, "evaluate", loading.resolve(choices), run_id), compare)
 
 
 def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
     """Search settings on held-out ratings, and write the best as a config file."""
-    with Job(spark, "tune", loading.resolve(choices), run_id) as job:
-        model, rules, split = _held_out(job)
+
+    def search(model: Model, rules: Rules, split: splits.Split) -> Product:
         best, trials = tuning.search(model, rules, split.test, lambda changes: loading.resolve(choices, changes))
         kept = {key: value for key, value in choices.items() if not key.startswith(("paths.", "tune."))}
-        config = tomli_w.dumps(loading.nested(redact(kept), best))
+        config = {"best.toml": tomli_w.dumps(loading.nested(redact(kept), best))}
         notes = {"split": split.name, "best": best, "metrics": trials}
-        return job.publish(
-            model, {"trials": comparison.as_rows(model, trials)}, notes=notes, files={"best.toml": config}
-        )
+        return Product(model, {"trials": comparison.as_rows(model, trials)}, notes, config)
+
+    return _on_held_out(Job(spark, "tune", loading.resolve(choices), run_id), search)
 
 
-def _held_out(job: Job) -> tuple[Model, Rules, splits.Split]:
-    ratings, test, items = job.inputs.table("ratings"), job.inputs.table("test"), job.inputs.table("items")
-    rule_tables, engine = job.inputs.rule_tables(), job.engine()
-    with job.stages("splitting the ratings"):
-        split = splits.split(
-            engine, ratings, test, None if items is None else ItemTable.gather(items, job.settings), job.settings
-        )
-    model = untrained(split.train, job.settings, job.stages)
-    return model, Rules.of(model, rule_tables), split
+def _on_held_out(job: Job, make: Callable[[Model, Rules, splits.Split], Product]) -> Outcome:
+    ratings, test, items = map(job.inputs.table, ("ratings", "test", "items"))
+    rule_tables, settings = job.inputs.rule_tables(), job.settings
+
+    def work(engine: Engine) -> Product:
+        with job.stages("splitting the ratings"):
+            split = splits.split(
+                engine, ratings, test, None if items is None else ItemTable.gather(items, settings), settings
+            )
+            if split.share_of_new_users() > 0.5:
+                log.warning(
+                    "Most held-out users have no training rows, so they measure only the fallback. "
+                    "To compare the methods, see the light and heavy rows, or set evaluate.split = 'last'."
+                )
+        model = untrained(split.train, settings, job.stages)
+        return make(model, Rules.of(model, rule_tables), split)
+
+    return job.execute(work)

@@ -55,6 +55,10 @@ class Inputs:
         return {name: frame for name in rules.TABLES if (frame := self.table(name)) is not None}
 
     @property
+    def fingerprint(self) -> str:
+        return digest(self.facts)
+
+    @property
     def most_rows(self) -> int:
         """Of the tables that go to the users' blocks."""
         return max((facts["rows"] for name, facts in self.facts.items() if not name.endswith("items")), default=0)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.config import loading
@@ -10,9 +11,12 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
 from recsys_spark.ingest.dataset import ingest
 from recsys_spark.ingest.items import ItemTable
+from recsys_spark.models import features
 from recsys_spark.models.item_space import Space
 from recsys_spark.models.model import Model
+from recsys_spark.models.part import Part
 from recsys_spark.models.registry import untrained
+from recsys_spark.pipeline.inputs import digest
 from recsys_spark.progress import Stages, log
 from recsys_spark.publish import store
 from recsys_spark.storage import Folder
@@ -30,7 +34,10 @@ def prepare(engine: Engine, ratings: DataFrame, items: DataFrame | None, setting
         data = ingest(engine, ratings, None if items is None else ItemTable.gather(items, settings), settings)
     sizes = f"{data.facts.ratings:,} ratings, {data.facts.users:,} users, {len(data.catalog):,} items"
     log.info("  %s; %d block(s), exchange by %s", sizes, engine.blocks, engine.name)
-    return untrained(data, settings, stages)
+    model = untrained(data, settings, stages)
+    if "content" in (settings.recommend.method, settings.neighbors.vectors, *settings.hybrid.methods):
+        features.required(model)  # now, not after the other models have been trained
+    return model
 
 
 def train(model: Model) -> Model:
@@ -62,6 +69,15 @@ class StoredModel:
     def load(self, engine: Engine, stages: Stages) -> Model:
         with stages("loading the model"):
             return store.restore(self._description, self._table, engine, self.settings, stages)
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.folder.uri, self._description])
+
+    def item_parts(self) -> tuple[pa.Array, dict[str, Part], Settings]:
+        """What `Model.start_from` takes."""
+        catalog, parts = store.restore_items(self._description, self._table)
+        return catalog.ids, parts, self.settings
 
     def _table(self, name: str) -> DataFrame:
         return self._spark.read.parquet((self.folder / name).pattern)

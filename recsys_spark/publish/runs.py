@@ -1,7 +1,13 @@
-"""The output folder: a fresh folder for each run, and one pointer that is written last."""
+"""The output folder: a fresh folder for each run, and one pointer that is written last.
+
+A run's folder gets a marker first, which says that this product made it, and the manifest last, which says that it is
+whole. Nothing is ever written into a folder that exists.
+"""
 
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
@@ -9,17 +15,27 @@ from uuid import uuid4
 from recsys_spark.errors import InputError
 from recsys_spark.storage import Folder
 
-POINTER, MANIFEST = "latest.json", "manifest.json"
+POINTER, MANIFEST, MARKER, SCRATCH = "latest.json", "manifest.json", "_run.json", "_scratch"
 _OWNER = ".recsys-spark.json"
 
 
 def read_json(file: Folder) -> dict[str, Any] | None:
-    return dict(json.loads(file.read_text())) if file.exists() else None
+    if not file.exists():
+        return None
+    try:
+        return dict(json.loads(file.read_text()))
+    except (ValueError, TypeError):
+        raise InputError(f"{file.uri} is not the JSON that recsys-spark wrote. Restore or remove it.") from None
 
 
 def latest_run(output: Folder) -> Folder | None:
     pointer = read_json(output / POINTER)
     return output / pointer["path"] if pointer else None
+
+
+def latest_manifest(output: Folder) -> dict[str, Any] | None:
+    run = latest_run(output)
+    return read_json(run / MANIFEST) if run else None
 
 
 def find_model(place: Folder) -> Folder:
@@ -32,6 +48,23 @@ def find_model(place: Folder) -> Folder:
     )
 
 
+@dataclass(frozen=True)
+class Written:
+    """A run folder that this product made."""
+
+    path: str
+    run_id: str
+    started: datetime
+    manifest: dict[str, Any] | None  # none if the run is not whole
+
+
+def written_runs(output: Folder, prefix: str = "") -> Iterator[Written]:
+    for name in (output / "runs").names():
+        if name.startswith(prefix) and (marker := read_json(output / "runs" / name / MARKER)):
+            started = datetime.fromisoformat(marker["started"])
+            yield Written(f"runs/{name}", marker["run_id"], started, read_json(output / "runs" / name / MANIFEST))
+
+
 class Run:
     def __init__(self, output: Folder, command: str, run_id: str | None) -> None:
         self.output, self.command, self.started = output, command, datetime.now(UTC)
@@ -41,29 +74,54 @@ class Run:
                 f"--run-id {self.id!r} must be up to 200 letters, digits and _ . + : -, from a letter or digit."
             )
         self._name = self.id.replace(":", "-")  # Hadoop allows no colon in a name
-        self.scratch = output / "_scratch" / self._name
+        self.scratch = output / SCRATCH / self._name
 
     def claim_output(self) -> None:
         """Check that the folder is this command's, and that it can be written, before any work is done."""
         owner = read_json(self.output / _OWNER)
-        if owner and owner["command"] != self.command and (self.output / "runs").names():
+        if owner and owner["command"] != self.command and any(written_runs(self.output)):
             raise InputError(
                 f"{self.output.uri} belongs to `{owner['command']}`. Give `{self.command}` an --output of its own."
+            )
+        if not owner and (self.output / POINTER).exists() and not latest_manifest(self.output):
+            raise InputError(
+                f"{self.output.uri} has a latest.json that recsys-spark did not write. Choose another --output."
             )
         try:
             (self.output / _OWNER).write_text(json.dumps({"command": self.command}))
         except Exception as error:  # each file system has errors of its own
             raise InputError(f"Cannot write to {self.output.uri}: {str(error).splitlines()[0]}") from None
 
-    def fresh_path(self) -> str:
-        taken = (self.output / "runs" / self._name).exists()
-        return f"runs/{self._name}.{uuid4().hex[:8]}" if taken else f"runs/{self._name}"
+    def mark(self, folder: Folder) -> None:
+        (folder / MARKER).write_text(json.dumps({"run_id": self.id, "started": self.started.isoformat()}))
 
-    def point_to(self, path: str) -> bool:
-        """Move the pointer, unless it names a run that started later."""
-        current = latest_run(self.output)
-        manifest = read_json(current / MANIFEST) if current else None
-        if manifest and datetime.fromisoformat(manifest["started"]) > self.started:
+    def attempts(self) -> list[Written]:
+        """The folders of this run id, oldest first."""
+        return sorted(
+            (run for run in written_runs(self.output, self._name) if run.run_id == self.id), key=lambda run: run.started
+        )
+
+    def open_folder(self) -> str:
+        """Make the run's folder. Returns its path within the output."""
+        taken = (self.output / "runs" / self._name).exists()
+        path = f"runs/{self._name}.{uuid4().hex[:8]}" if taken else f"runs/{self._name}"
+        self.mark(self.output / path)
+        return path
+
+    def seal(self, path: str, manifest: dict[str, Any]) -> Written:
+        marker = read_json(self.output / path / MARKER)
+        if not marker or marker["started"] != self.started.isoformat():
+            raise RuntimeError(f"Another attempt at run {self.id} has taken over. This one publishes nothing.")
+        (self.output / path / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        return Written(path, self.id, self.started, manifest)
+
+
+def point_to(output: Folder, run: Written) -> bool:
+    """Move the pointer, unless it names a run that started later. Returns whether it now names this one."""
+    with output.locked():
+        pointer, current = {"run_id": run.run_id, "path": run.path}, latest_manifest(output)
+        if current and datetime.fromisoformat(current["started"]) > run.started:
             return False
-        (self.output / POINTER).write_text(json.dumps({"run_id": self.id, "path": path}))
+        if read_json(output / POINTER) != pointer:
+            (output / POINTER).write_text(json.dumps(pointer))
         return True

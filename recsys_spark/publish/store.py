@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine import cells
-from recsys_spark.engine.base import Channel, Engine, Letter, Source, keep, report, send
+from recsys_spark.engine.base import Engine, Letter, Source, keep, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.memory import collect_table
 from recsys_spark.engine.rows import Rows, as_column, from_column
@@ -27,7 +27,7 @@ from recsys_spark.redaction import redact
 from recsys_spark.storage import Folder
 
 FORMAT_VERSION = 1
-_OF_ONE_RUN = ("paths", "input", "engine")  # settings that a model does not bring along
+_OF_ONE_RUN = ("paths", "input", "gates", "publish", "engine")  # settings that a model does not bring along
 _PUBLIC = {"user": ("bias", "factors"), "item": ("mean", "factors")}
 _USERS_PER_CELL = 50_000
 
@@ -119,37 +119,53 @@ def read_description(folder: Folder) -> dict[str, Any]:
     return description
 
 
+def _by_item_number(source: Source) -> pa.Table:
+    rows = collect_table(source)
+    return rows.take(ids.text_order(ids.as_text(rows["item_id"])))
+
+
+def restore_items(description: dict[str, Any], table: Callable[[str], Source]) -> tuple[Catalog, dict[str, Part]]:
+    """The catalogue, and each part without its users."""
+    held = {name: _by_item_number(table(name)) for name in description["tables"] if _is_by_item(name)}
+    stats, main = held["catalog"], _main_part(description)
+    item_table = held["item_table"].drop_columns("item_id") if "item_table" in held else None
+    catalog = Catalog(ids.as_text(stats["item_id"]), stats["count"].to_numpy(), stats["mean"].to_numpy(), item_table)
+    parts = {}
+    for name, part in description["parts"].items():
+        columns = {
+            column: held[_table_of("item", name, column, main)][column].combine_chunks() for column in part["item"]
+        }
+        parts[name] = Part(
+            {c: from_column(values, part["item"][c]) for c, values in columns.items()}, None, part["facts"]
+        )
+    return catalog, parts
+
+
+def _is_by_item(table: str) -> bool:
+    return table.startswith(("item_", "catalog"))
+
+
+def _main_part(description: dict[str, Any]) -> str:
+    return "interest" if description["facts"]["implicit"] else "rating"
+
+
 def restore(
     description: dict[str, Any], table: Callable[[str], Source], engine: Engine, settings: Settings, stages: Stages
 ) -> Model:
     """A model from its description and its tables, in the blocks of any engine."""
-
-    def by_item_number(name: str) -> pa.Table:
-        rows = collect_table(table(name))
-        return rows.take(ids.text_order(ids.as_text(rows["item_id"])))
-
     kinds = {name: IdKind(**description["facts"][name]) for name in ("user_kind", "item_kind")}
     facts = Facts(**description["facts"] | kinds)
-    main, layout = "interest" if facts.implicit else "rating", description["parts"]
-    held = {name: by_item_number(name) for name in description["tables"] if name.startswith(("item_", "catalog"))}
-    stats = held["catalog"]
-    item_table = held["item_table"].drop_columns("item_id") if "item_table" in held else None
-    catalog = Catalog(ids.as_text(stats["item_id"]), stats["count"].to_numpy(), stats["mean"].to_numpy(), item_table)
-
-    mail: dict[str, Channel] = {
-        name: engine.scatter(table(name), partial(_route_users, engine.blocks)).mail("rows")
-        for name in description["tables"]
-        if name not in held
+    (catalog, parts), layout = restore_items(description, table), description["parts"]
+    route = partial(_route_users, engine.blocks)
+    mail = {
+        name: engine.scatter(table(name), route).mail("rows") for name in description["tables"] if not _is_by_item(name)
     }
-    users = engine.run(partial(_restore_users, layout, main, len(catalog)), **mail)
+    users = engine.run(partial(_restore_users, layout, _main_part(description), len(catalog)), **mail)
     engine.release(*mail.values())
     model = untrained(Dataset(engine, users.kept("history"), catalog, facts, settings.engine.row_cap), settings, stages)
-    for name, part in layout.items():
-        items = {
-            column: from_column(held[_table_of("item", name, column, main)][column].combine_chunks(), width)
-            for column, width in part["item"].items()
-        }
-        model.parts[name] = Part(items, users.kept(name) if part["user"] else None, part["facts"])
+    model.parts = {
+        name: replace(part, users=users.kept(name) if layout[name]["user"] else None) for name, part in parts.items()
+    }
     return model
 
 

@@ -17,7 +17,7 @@ RATINGS, _ = movies()
 
 
 def start(name, spark, folder):
-    return FileEngine(spark, 3, folder) if name == "files" else ShuffleEngine(spark, 3, Folder.at(str(folder), spark))
+    return (FileEngine if name == "files" else ShuffleEngine)(spark, 3, Folder.at(str(folder), spark))
 
 
 @pytest.mark.parametrize("exchange", ["files", "shuffle"])

@@ -1,5 +1,6 @@
 """Files as people have them give what clean Parquet gives, or a message that names the cause."""
 
+import csv
 import gzip
 import uuid
 
@@ -263,3 +264,34 @@ def test_text_and_parquet_give_the_same_run(cli, tmp_path):
 def test_a_package_that_the_executors_lack_is_named(spark):
     with pytest.raises(InputError, match="cannot import absent_package"):
         executor_versions(spark, 2, ("recsys_spark", "absent_package"))
+
+
+@pytest.mark.parametrize("time_format", [None, "%d.%m.%Y %H:%M"])
+def test_a_filter_compares_times_as_times(load, time_format):
+    files, later = (
+        {"r.csv": DATED.to_csv(index=False, date_format=time_format)},
+        {"input.filter": "timestamp >= '2024-01-10'"},
+    )
+    assert entries(load(files, later | {"input.time_format": time_format})) == [
+        row for row in EXPECTED if row[1] == "2"
+    ]
+    with pytest.raises(InputError, match="ratng"):
+        load(files, {"input.filter": "ratng > 3"})
+    if time_format:
+        with pytest.raises(InputError, match=r"input\.time_format"):
+            load(files, later)
+
+
+def test_nested_json_and_truth_values(load):
+    lines = '{"user": {"id": 1}, "item": {"id": 2}, "rating": true}\n{"user": {"id": 2}, "item": {"id": 2}, "rating": false}'
+    assert list(load({"r.jsonl": lines}).catalog.means) == [0.5]
+
+
+@pytest.mark.parametrize("prices", ['"1,234",999.5', '"$1,234.0",$999.5', '"1.234,0","999,5"', '1 234,"999,5"'])
+def test_item_numbers_with_grouped_thousands(load, prices):
+    first, second = next(csv.reader([prices]))
+    items = f'id,price,sold\r\n01,"{first}",True\n2,"{second}",False\r\n'
+    assert load({"r.csv": CSV, "i.csv": items}, items="i.csv").catalog.table.to_pydict() == {
+        "price": [1234, 999.5],
+        "sold": [True, False],
+    }

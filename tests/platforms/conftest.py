@@ -1,6 +1,10 @@
 import os
+import signal
+import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,8 +13,8 @@ from tests.helpers import movies
 
 
 @pytest.fixture
-def shell(tmp_path):
-    """Run a command as from an activated environment, in a folder that holds ratings.parquet and items.parquet."""
+def start(tmp_path):
+    """Start a command as from an activated environment, in a folder that holds ratings.parquet and items.parquet."""
     for name, table in zip(("ratings", "items"), movies(), strict=True):
         table.to_parquet(tmp_path / f"{name}.parquet")
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYSPARK", "SPARK"))}
@@ -18,12 +22,43 @@ def shell(tmp_path):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "SPARK_LOCAL_IP": "127.0.0.1",
     }
+    started = []
 
-    def run(*command, **variables):
-        finished = subprocess.run(
-            list(map(str, command)), cwd=tmp_path, env=environment | variables, capture_output=True, text=True
-        )
-        assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-3000:]
-        return finished.stdout + finished.stderr
+    def launch(*command, log=None, **variables):
+        output = (tmp_path / log).open("w") if log else subprocess.PIPE
+        options = {"stdout": output, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+        started.append(subprocess.Popen(list(map(str, command)), cwd=tmp_path, env=environment | variables, **options))
+        return started[-1]
+
+    yield launch
+    for process in started:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@pytest.fixture
+def shell(start):
+    """Run a command to its end. Returns what it printed."""
+
+    def run(*command, status=0, **variables):
+        process = start(*command, **variables)
+        printed = process.communicate(timeout=900)[0]
+        assert process.returncode == status, printed[-4000:]
+        return printed
 
     return run
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for_port(port):
+    for _ in range(240):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), timeout=1):
+            return
+        time.sleep(0.5)
+    pytest.fail(f"nothing listens on port {port}")

@@ -36,5 +36,5 @@ def test_across_executor_processes(shell, tmp_path, exchange):
     job = [ROOT / "jobs" / "run.py", "--ratings", "ratings.parquet", "--output", "out", *options]
     shell("spark-submit", "--master", "local-cluster[2,1,1024]", *job)
     table, expected = published(tmp_path / "out", "recommendations"), lists(fit(movies()[0], settings))
-    assert manifest(tmp_path / "out")["engine"] == {"exchange": exchange, "blocks": 3}
+    assert manifest(tmp_path / "out")["engine"] == {"exchange": exchange, "blocks": 3, "resumed_steps": 0}
     assert_same_lists(table, expected)

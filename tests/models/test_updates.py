@@ -1,0 +1,89 @@
+"""Fold-in and warm starts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recsys_spark.models.fold_in import fold_in
+from recsys_spark.models.registry import METHODS
+from recsys_spark.pipeline.training import train
+from tests.helpers import (
+    SMALL_TEXTBOOK,
+    arrow,
+    by_user,
+    changed,
+    fit,
+    lists,
+    movies,
+    predict,
+    prepared,
+    rated,
+    reloaded,
+)
+from tests.ingest.test_ratings import used
+from tests.models.test_default import rmse
+
+RATINGS, ITEMS = movies()
+BUSY = int(RATINGS.user_id.value_counts().index[20])
+COPY = RATINGS[RATINGS.user_id == BUSY].assign(user_id=999)
+
+
+@pytest.fixture(scope="module", params=["ratings", "clicks", "textbook"])
+def model(request):
+    settings = SMALL_TEXTBOOK | {"model.sweeps": 60} if request.param == "textbook" else {"model.rank": 8}
+    return reloaded(fit(RATINGS.drop(columns=["rating"] * (request.param == "clicks")), settings, ITEMS), blocks=3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_copied_history_gets_nearly_the_same_without_retraining(model, method):
+    model = changed(model, {"recommend.method": method})
+    new = COPY.drop(columns=["rating"] * model.data.facts.implicit)
+    folded = fold_in(model, arrow(new))
+    original, copy = (predict(folded, {"user_id": user, "item_id": ITEMS.item_id}).prediction for user in (BUSY, 999))
+    assert np.sqrt(np.mean((original - copy) ** 2)) < 0.15 * original.std()
+    listed = by_user(lists(folded, [BUSY, 999]))
+    assert len(set(listed[BUSY]) & set(listed[999])) >= 8
+    assert not set(listed[999]) & set(COPY.item_id)
+    assert folded.parts[model.main_part].items is model.parts[model.main_part].items
+    pairs = RATINGS[:200]
+    pd.testing.assert_frame_equal(predict(folded, pairs), predict(model, pairs), atol=1e-4)
+
+
+def test_the_newer_rating_wins_and_unknown_items_are_left_out():
+    model = fit(rated((1, 1, 1.0, 50), (1, 2, 2.0, 50), (1, 3, 3.0, 50), (2, 4, 5.0, 50)))
+    new = rated((1, 1, 4.0, 60), (1, 2, 4.0, 40), (1, 3, 4.0, None), (1, 4, 4.0, 10), (3, 77, 4.0, 60))
+    expected = {("1", "1"): 4, ("1", "2"): 2, ("1", "3"): 4, ("1", "4"): 4, ("2", "4"): 5}
+    assert used(fold_in(model, arrow(new))) == expected
+    assert used(fold_in(model, arrow(new[:0]))) == used(model)
+
+
+def test_new_clicks_add_up_unless_they_are_already_in():
+    clicks = pd.DataFrame({"user_id": 1, "item_id": [1, 2], "timestamp": 50})
+    assert used(fold_in(fit(clicks), arrow(clicks.assign(timestamp=[50, 60])))) == {("1", "1"): 1, ("1", "2"): 2}
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"model.regularization": 8, "model.tolerance": 0}], ids=["default", "classic"]
+)
+def test_a_warm_start_reaches_the_cold_error_in_a_third_of_the_sweeps(settings):
+    ratings, items = movies(1500, 400, 60_000)
+    test, today = (
+        ratings[ratings.index % 10 == 0],
+        ratings[(ratings.index % 10 > 0) & (ratings.user_id > 3) & (ratings.item_id > 1)],
+    )
+    yesterday = ratings[
+        (ratings.index % 10 > 0) & (ratings.index % 100 != 1) & (ratings.user_id < 1498) & (ratings.item_id < 400)
+    ]
+    earlier, cold = reloaded(fit(yesterday, settings, items[:-1])), fit(today, settings, items[1:])
+    warm = prepared(today, settings, items[1:], blocks=2)
+    warm.start_from(earlier.data.catalog.ids, earlier.parts, earlier.settings)
+    train(warm)
+    assert 3 * len(warm.parts["rating"].facts["costs"]) <= len(cold.parts["rating"].facts["costs"])
+    assert rmse(warm, test) <= rmse(cold, test) + 0.001
+
+
+def test_a_model_of_another_rank_starts_cold(caplog):
+    earlier, model = fit(RATINGS, SMALL_TEXTBOOK), prepared(RATINGS, SMALL_TEXTBOOK | {"model.rank": 5})
+    model.start_from(earlier.data.catalog.ids, earlier.parts, earlier.settings)
+    assert "starts cold" in caplog.text
+    assert len(train(model).parts["rating"].facts["costs"]) == 10
