@@ -43,7 +43,7 @@ def plan(spark: SparkSession, rows: int, settings: EngineSettings) -> tuple[str,
 
 def cluster_cores(spark: SparkSession) -> int:
     if is_connect(spark):  # it has no context to ask, but cuts a range into one partition for each core
-        return int(spark.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0])
+        return int(spark.range(1 << 16).selectExpr("spark_partition_id()").distinct().count())
     return spark.sparkContext.defaultParallelism
 
 

@@ -54,12 +54,12 @@ def understood(frame: DataFrame, table: str, settings: Settings) -> dict[str, st
 
 def _unnested(frame: DataFrame) -> DataFrame:
     """The fields of a struct column, as in JSON, are also columns: `user.id`."""
-    structs = [
-        field for field in frame.schema if isinstance(field.dataType, st.StructType) and len(field.dataType) <= 50
-    ]
     inner = {
-        f"{field.name}.{name}": quoted(field.name)[name] for field in structs for name in field.dataType.fieldNames()
-    }  # type: ignore[attr-defined]
+        f"{field.name}.{name}": quoted(field.name)[name]
+        for field in frame.schema
+        if isinstance(field.dataType, st.StructType) and len(field.dataType) <= 50
+        for name in field.dataType.fieldNames()
+    }
     return (
         frame.select("*", *(column.alias(name) for name, column in inner.items() if name not in frame.columns))
         if inner
@@ -94,7 +94,7 @@ def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
         return column
     if role not in ("user", "item"):
         raise InputError(
-            f'{place} is {kind.simpleString()[:60]}, which cannot be the {role}. Set columns.{role} to another, or to "".'
+            f'{place} is {kind.simpleString()[:60]}, so it is no {role}. Set columns.{role} to another, or to "".'
         )
     if isinstance(kind, st.IntegralType) or (isinstance(kind, st.DecimalType) and kind.scale == 0):
         return column

@@ -40,6 +40,7 @@ class Facts:
     """What is known of the ratings as a whole."""
 
     implicit: bool
+    counted: bool  # false where every row was one event, whatever its value
     low: float
     high: float
     mean: float
@@ -60,11 +61,13 @@ class Facts:
             joined.append(mine.joined(theirs, f"{side}_id", ("the ratings", name)))
         return joined[0]
 
-    def reading(self, counted: bool = True) -> Reading:
+    def reading(self) -> Reading:
         """How further ratings are to be read, to go with these. One may lie a little off the scale seen so far."""
         margin = (self.high - self.low) / 2
         return (
-            Reading(True, counted=counted) if self.implicit else Reading(False, self.low - margin, self.high + margin)
+            Reading(True, counted=self.counted)
+            if self.implicit
+            else Reading(False, self.low - margin, self.high + margin)
         )
 
 
@@ -111,7 +114,7 @@ def assemble(
 
     numbered = engine.run(partial(_number_items, item_ids), history=described.kept("history"))
     engine.release(described.kept("history"), described.mail("item_sums"))
-    facts = _facts(blocks, screened.reading.implicit, kinds[0], item_kind, settings)
+    facts = _facts(blocks, screened.reading, kinds[0], item_kind, settings)
     return Dataset(engine, numbered.kept("history"), catalog, facts, settings.engine.row_cap, account)
 
 
@@ -126,7 +129,7 @@ def _number_items(item_ids: pa.Array, block: int, history: Cell) -> Iterator[Let
     yield keep("history", {name: history[name] for name in history if name != "item_id"} | {"ratings": ratings})
 
 
-def _facts(blocks: list[Cell], implicit: bool, user_kind: IdKind, item_kind: IdKind, settings: Settings) -> Facts:
+def _facts(blocks: list[Cell], reading: Reading, user_kind: IdKind, item_kind: IdKind, settings: Settings) -> Facts:
     count, total, shift, squares = (
         np.array([b[name] for b in blocks]) for name in ("ratings", "sum", "shift", "squares")
     )
@@ -136,7 +139,8 @@ def _facts(blocks: list[Cell], implicit: bool, user_kind: IdKind, item_kind: IdK
     low, high = settings.rating_scale or (spread.levels[0], spread.levels[-1])
     positive = spread.levels > 0
     return Facts(
-        implicit=implicit,
+        implicit=reading.implicit,
+        counted=reading.counted,
         low=float(low),
         high=float(high),
         mean=float(mean),

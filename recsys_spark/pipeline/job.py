@@ -78,6 +78,7 @@ class Job:
             with explained():
                 written = self._write(work(engine), fingerprint)
         except BaseException as error:
+            retention.remove_unfinished(run.output, [own for own in run.attempts() if own.started == run.started])
             # Finished steps stay for a retry, unless none can come or the same input would fail again.
             if isinstance(error, InputError) or not self._may_be_retried:
                 self._clear_scratch()

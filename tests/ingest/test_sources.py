@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import json
 import uuid
 
 import numpy as np
@@ -283,7 +284,7 @@ def test_a_filter_compares_times_as_times(load, time_format):
 
 
 def test_nested_json_and_truth_values(load):
-    lines = '{"user": {"id": 1}, "item": {"id": 2}, "rating": true}\n{"user": {"id": 2}, "item": {"id": 2}, "rating": false}'
+    lines = "\n".join(json.dumps({"user": {"id": n}, "item": {"id": 2}, "rating": n == 1}) for n in (1, 2))
     assert list(load({"r.jsonl": lines}).catalog.means) == [0.5]
 
 

@@ -59,11 +59,12 @@ def test_the_newer_rating_wins_and_unknown_items_are_left_out():
 
 def test_new_clicks_add_up_unless_they_are_already_in():
     clicks = pd.DataFrame({"user_id": 1, "item_id": [1, 2], "timestamp": 50})
-    assert used(fold_in(fit(clicks), arrow(clicks.assign(timestamp=[50, 60])))) == {("1", "1"): 1, ("1", "2"): 2}
+    for table in (clicks, clicks.assign(rating=5)):
+        assert used(fold_in(fit(table), arrow(table.assign(timestamp=[50, 60])))) == {("1", "1"): 1, ("1", "2"): 2}
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"model.regularization": 8, "model.tolerance": 0}], ids=["default", "classic"]
+    "settings", [{}, {"model.regularization": 15, "model.tolerance": 0}], ids=["default", "classic"]
 )
 def test_a_warm_start_reaches_the_cold_error_in_a_third_of_the_sweeps(settings):
     ratings, items = movies(1500, 400, 60_000)
@@ -79,6 +80,7 @@ def test_a_warm_start_reaches_the_cold_error_in_a_third_of_the_sweeps(settings):
     warm.start_from(earlier.data.catalog.ids, earlier.parts, earlier.settings)
     train(warm)
     assert 3 * len(warm.parts["rating"].facts["costs"]) <= len(cold.parts["rating"].facts["costs"])
+    assert warm.parts["rating"].facts["costs"][-1] <= cold.parts["rating"].facts["costs"][-1]
     assert rmse(warm, test) <= rmse(cold, test) + 0.001
 
 
