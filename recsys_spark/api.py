@@ -37,6 +37,8 @@ class Recommender:
     ) -> "RecommenderModel":
         settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
         spark = ratings.sparkSession
+        if not isinstance(warm_start, RecommenderModel | None):
+            raise InputError("warm_start takes a model. Open a saved one with RecommenderModel.load.")
         items = None if items is None else columns.standard(items, "items", settings)
         engine = start_engine(spark, ratings.count(), settings.engine)
         try:
@@ -182,8 +184,11 @@ class RecommenderModel:
 def read_latest(spark: SparkSession, output: str | Path, table: str = "recommendations") -> DataFrame:
     """A table of the latest run in a command's output folder."""
     run = latest_run(Folder.at(str(output), spark))
-    if run is None or not (run / table).exists():
+    if run is None:
+        raise InputError(f"{output} has no latest run. Give the folder that holds latest.json.")
+    if not (run / table).exists():
         raise InputError(
-            f"{output} has no latest run" + (f" with a table {table!r}. It has {run.names()}." if run else ".")
+            f"The latest run has no table {table!r}. It has: "
+            f"{', '.join(n for n in run.names() if '.' not in n and n[0] != '_')}."
         )
     return spark.read.parquet((run / table).pattern)

@@ -46,7 +46,7 @@ def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable
     train = assemble(cleaned, screened, account, items, settings)
     if test is None:
         return Split(name, train, cleaned.kept("held_out"))
-    other = intake.screen(engine, test, settings, train.facts.reading())
+    other = intake.screen(engine, test, settings, train.facts.reading(bool(settings.rating_scale)))
     tested = intake.clean(other, settings)[0]
     train.facts.matching(tested, other, "the test ratings")
     return Split(name, train, tested.kept("history"))

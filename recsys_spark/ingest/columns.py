@@ -47,7 +47,7 @@ def understood(frame: DataFrame, table: str, settings: Settings) -> dict[str, st
     if not hasattr(type(frame), "sparkSession"):
         raise InputError(
             f"The {label(table)} must be a Spark DataFrame, not {type(frame).__module__}.{type(frame).__name__}. "
-            "Use spark.createDataFrame."
+            "Make one with spark.read or spark.createDataFrame."
         )
     return names.roles([name for name in _unnested(frame).columns if name != PROBLEM], table, settings)
 

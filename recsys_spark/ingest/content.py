@@ -106,7 +106,7 @@ def _split(column: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:
 def _indicators(rows: np.ndarray, tokens: pa.Array, items: int) -> sparse.csr_matrix:
     """A column for each token that at least two items have: one that is unique to an item says nothing."""
     real = np.asarray(pc.not_equal(tokens, "").fill_null(False))
-    vocabulary, (column,) = ids.unite([pc.utf8_lower(tokens.filter(real))])
+    vocabulary, (column,) = ids.unite([pc.utf8_lower(tokens.filter(pa.array(real)))])
     matrix = sparse.csr_matrix((np.ones(len(column), F32), (rows[real], column)), shape=(items, len(vocabulary)))
     matrix.data[:] = 1
     return matrix[:, np.bincount(matrix.indices, minlength=len(vocabulary)) >= 2]

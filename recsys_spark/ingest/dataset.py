@@ -54,16 +54,16 @@ class Facts:
     item_kind: IdKind
 
     def matching(self, cleaned: Step, screened: Screened, name: str) -> IdKind:
-        """Check the ids of further ratings against these. Returns a type that holds the users of both."""
+        """Check the ids of further ratings against these. Returns a type for the users of both."""
         blocks, joined = list(cleaned.reports()), []
         for side, mine, kind in zip(("user", "item"), (self.user_kind, self.item_kind), screened.kinds, strict=True):
             theirs = IdKind.of(kind.arrow, (block[f"odd_{side}"] for block in blocks))
             joined.append(mine.joined(theirs, f"{side}_id", ("the ratings", name)))
         return joined[0]
 
-    def reading(self) -> Reading:
+    def reading(self, scale_given: bool) -> Reading:
         """How further ratings are to be read, to go with these. One may lie a little off the scale seen so far."""
-        margin = (self.high - self.low) / 2
+        margin = 0 if scale_given else (self.high - self.low) / 4
         return (
             Reading(True, counted=self.counted)
             if self.implicit

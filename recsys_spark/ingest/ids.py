@@ -34,6 +34,13 @@ class IdKind:
         decimal = re.fullmatch(r"decimal128\((\d+), 0\)", self.name)
         return pa.decimal128(int(decimal[1]), 0) if decimal else pa.type_for_alias(self.name)
 
+    def holds(self, text: pa.Array) -> bool:
+        """Whether ids come back unchanged from this type."""
+        try:
+            return bool(as_text(text.cast(self.arrow)).equals(text))
+        except pa.ArrowInvalid:
+            return False
+
     def joined(self, other: "IdKind", column: str, tables: tuple[str, str]) -> "IdKind":
         """A type that holds the ids of both tables. Refuses a match that would lose something."""
         for text, integer, names in ((self, other, tables), (other, self, tables[::-1])):

@@ -24,7 +24,9 @@ def fold_in(model: Model, ratings: Source) -> Model:
     data, facts = model.data, model.data.facts
     with model.stages("folding in the new ratings"):
         try:
-            screened = intake.screen(data.engine, ratings, model.settings, facts.reading())
+            screened = intake.screen(
+                data.engine, ratings, model.settings, facts.reading(bool(model.settings.rating_scale))
+            )
         except intake.NoRows:
             log.warning("There are no new ratings")
             return model
@@ -38,6 +40,8 @@ def fold_in(model: Model, ratings: Source) -> Model:
         sums = step.sums()
     if sums["unknown"]:
         log.warning("Left out %s new rating(s) of items that the model does not know", f"{sums['unknown']:,}")
+    if not sums["misfits"]:  # ids from a text file do not turn an integer column into text
+        user_kind = replace(user_kind, name=facts.user_kind.name)
     facts = replace(facts, users=int(sums["users"]), ratings=int(sums["ratings"]), user_kind=user_kind)
     # A part with user arrays and no solver needs no training of items, and is made again when it is needed.
     parts = {name: part for name, part in model.parts.items() if not part.users}
@@ -73,7 +77,12 @@ def _fold_in(
         for column, values in updated.items():
             values[old_place], values[changed] = parts[name][column], solved[name][column]
         yield keep(name, updated)
-    yield report(users=len(user_ids), ratings=ratings.nnz, unknown=np.count_nonzero(~known))
+    yield report(
+        users=len(user_ids),
+        ratings=ratings.nnz,
+        unknown=np.count_nonzero(~known),
+        misfits=int(not facts.user_kind.holds(user_ids)),
+    )
 
 
 def _merged(old: Cell, new: Cell, *, add: bool) -> Cell:

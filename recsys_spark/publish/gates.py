@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from recsys_spark.config.settings import Gates
+from recsys_spark.progress import log
 
 Manifest = dict[str, Any]
 _ENOUGH_USERS = 100
@@ -49,6 +50,9 @@ def _measures(now: Manifest, before: Manifest) -> Iterator[tuple[str, float | No
                 yield "max_coverage_drop", _drop(lists["coverage"], before["lists"]["coverage"]), "the fall in coverage"
     if held := now.get("held_out"):
         earlier_held = before.get("held_out") or {}
+        log.info("Held-out figures: %s", held)
+        if not earlier_held:
+            log.info("The latest run has no held-out figures to compare them with")
         yield "max_rmse", held["rmse"], "the held-out RMSE"
         yield "min_ndcg", held["ndcg"] or 0.0, "the held-out nDCG"
         rmse_drop = _drop(held["rmse"], earlier_held.get("rmse"))

@@ -1,7 +1,9 @@
 """Removing what this product wrote and no longer needs. A folder without its marker is never touched."""
 
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+from recsys_spark.progress import log
 from recsys_spark.publish.runs import MANIFEST, MARKER, POINTER, SCRATCH, Written, read_json, written_runs
 from recsys_spark.storage import Folder
 
@@ -31,11 +33,14 @@ def remove_abandoned(output: Folder) -> None:
 
 
 def keep_newest(output: Folder, count: int, current: str) -> None:
-    """Keep the latest run, the current one, the `count` newest that passed their gates and as many that did not."""
+    """Keep the latest run, the current one, and the `count` newest of each kind: nightly, backfill and failed."""
     with output.locked():
         kept = {current, (read_json(output / POINTER) or {}).get("path")}
         whole = sorted((run for run in written_runs(output) if run.manifest), key=lambda run: run.started, reverse=True)
-        for failed in (False, True):
-            for run in [run for run in whole if run.manifest and bool(run.manifest["failed_gates"]) == failed][count:]:
-                if run.path not in kept:
-                    _remove(output, run)
+        seen: Counter[tuple[bool, bool]] = Counter()
+        for run in whole:
+            assert run.manifest is not None
+            seen[kind := (bool(run.manifest["failed_gates"]), run.manifest["settings"]["publish"]["latest"])] += 1
+            if seen[kind] > count and run.path not in kept:
+                log.info("Removing the old run %s", run.path)
+                _remove(output, run)

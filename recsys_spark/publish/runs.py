@@ -13,10 +13,11 @@ from typing import Any
 from uuid import uuid4
 
 from recsys_spark.errors import InputError
+from recsys_spark.progress import log
 from recsys_spark.storage import Folder
 
 POINTER, MANIFEST, MARKER, SCRATCH = "latest.json", "manifest.json", "_run.json", "_scratch"
-_OWNER = ".recsys-spark.json"
+_OWNER, _PUBLISHED = ".recsys-spark.json", "_published"
 
 
 def read_json(file: Folder) -> dict[str, Any] | None:
@@ -30,6 +31,10 @@ def read_json(file: Folder) -> dict[str, Any] | None:
 
 def latest_run(output: Folder) -> Folder | None:
     pointer = read_json(output / POINTER)
+    if pointer and not (output / str(pointer.get("path")) / MANIFEST).exists():
+        raise InputError(
+            f"{(output / POINTER).uri} names {pointer.get('path')!r}, which is no whole run. Correct or remove it."
+        )
     return output / pointer["path"] if pointer else None
 
 
@@ -42,6 +47,8 @@ def find_model(place: Folder) -> Folder:
     """The model in an output folder's latest run, in one run's folder, or in a model's own folder."""
     for folder in ((latest_run(place) or place) / "model", place):
         if (folder / "model.json").exists():
+            if (read_json(place / MANIFEST) or {}).get("failed_gates"):
+                log.warning("This model's run failed its quality gates")
             return folder
     raise InputError(
         f"There is no model at {place.uri}. Give the output folder of `run` or `train`, or one of its runs."
@@ -83,10 +90,7 @@ class Run:
             raise InputError(
                 f"{self.output.uri} belongs to `{owner['command']}`. Give `{self.command}` an --output of its own."
             )
-        if not owner and (self.output / POINTER).exists() and not latest_manifest(self.output):
-            raise InputError(
-                f"{self.output.uri} has a latest.json that recsys-spark did not write. Choose another --output."
-            )
+        latest_run(self.output)  # a broken or foreign pointer would turn the gates off, or be overwritten
         try:
             (self.output / _OWNER).write_text(json.dumps({"command": self.command}))
         except Exception as error:  # each file system has errors of its own
@@ -117,11 +121,13 @@ class Run:
 
 
 def point_to(output: Folder, run: Written) -> bool:
-    """Move the pointer, unless it names a run that started later. Returns whether it now names this one."""
+    """Move the pointer, once, unless it names a run that started later. Returns whether it now names this one."""
     with output.locked():
         pointer, current = {"run_id": run.run_id, "path": run.path}, latest_manifest(output)
         if current and datetime.fromisoformat(current["started"]) > run.started:
             return False
-        if read_json(output / POINTER) != pointer:
-            (output / POINTER).write_text(json.dumps(pointer))
+        if (output / run.path / _PUBLISHED).exists():  # so a retry never undoes a rollback
+            return (read_json(output / POINTER) or {}).get("path") == run.path
+        (output / POINTER).write_text(json.dumps(pointer))
+        (output / run.path / _PUBLISHED).write_text("")
         return True

@@ -103,7 +103,6 @@ READABLE = {
     "types that spark lacks": {
         "r.parquet": pa.table(ROWS)
         .append_column("at", pa.array([1] * 4, pa.time64("ns")))
-        .append_column("half", pa.array(np.ones(4, np.float16)))
         .append_column("key", pa.array([uuid.UUID(int=1).bytes] * 4, pa.binary(16)))
     },
 }

@@ -89,3 +89,8 @@ def test_a_model_of_another_rank_starts_cold(caplog):
     model.start_from(earlier.data.catalog.ids, earlier.parts, earlier.settings)
     assert "starts cold" in caplog.text
     assert len(train(model).parts["rating"].facts["costs"]) == 10
+
+
+@pytest.mark.parametrize(("user", "kind"), [("999", "int64"), ("guest", "string")])
+def test_new_ids_as_text_change_the_type_only_if_they_must(user, kind):
+    assert fold_in(fit(RATINGS, SMALL_TEXTBOOK), arrow(COPY.assign(user_id=user))).data.facts.user_kind.name == kind

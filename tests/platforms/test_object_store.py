@@ -26,7 +26,15 @@ def test_publishing_on_s3(start, monkeypatch):
         run.claim_output()
         path = run.open_folder()
         (output / path / "recommendations" / "part-0").write_text("rows")
-        return run.seal(path, {"run_id": run.id, "started": run.started.isoformat(), "failed_gates": []})
+        return run.seal(
+            path,
+            {
+                "run_id": run.id,
+                "started": run.started.isoformat(),
+                "failed_gates": [],
+                "settings": {"publish": {"latest": True}},
+            },
+        )
 
     slow, *others = (runs.Run(output, "run", run_id) for run_id in ("slow", "a", "b", "b"))
     assert [runs.point_to(output, publish(run)) for run in (*others, slow)] == [True, True, True, False]

@@ -107,6 +107,11 @@ def test_a_backfill_and_an_old_retry_leave_the_pointer(nightly, output):
     assert "not moved" in nightly("monday")
     assert latest(output).name == "tuesday"
 
+    (output / "latest.json").write_text('{"run_id": "monday", "path": "runs/monday"}')
+    assert "not moved" in nightly("tuesday")
+    (output / "latest.json").write_text('{"run_id": "monday", "path": "runs/mnoday"}')
+    assert "mnoday" in nightly("wednesday", status=2)
+
 
 def test_retention_removes_only_old_runs_of_this_product(nightly, output):
     nightly("1")
@@ -116,6 +121,8 @@ def test_retention_removes_only_old_runs_of_this_product(nightly, output):
     for backfill in "34":
         nightly(backfill, {"publish.keep_runs": 1, "publish.latest": False})
     assert names(output / "runs") == ["2", "4", "notes"]
+    nightly("5", {"publish.keep_runs": 2})
+    assert names(output / "runs") == ["2", "4", "5", "notes"]
 
 
 def test_what_killed_runs_left_goes_after_a_week(output):
