@@ -46,7 +46,10 @@ def _as_numbers(name: str, column: pa.ChunkedArray, decimal: str | None) -> pa.C
         return column
     text = ids.as_text(column).fill_null("")
     values, blank = parsing.numbers(text, decimal or parsing.decimal_mark(text)), parsing.is_blank(text)
-    if not blank.all() and pc.all(pc.is_in(pc.utf8_lower(text.filter(pa.array(~blank))), pa.array(["true", "false"]))).as_py():
+    if (
+        not blank.all()
+        and pc.all(pc.is_in(pc.utf8_lower(text.filter(pa.array(~blank))), pa.array(["true", "false"]))).as_py()
+    ):
         return pa.array(values > 0, mask=blank)
     coded = pc.any(pc.match_substring_regex(text, r"^0\d|\d{16}")).as_py()
     return column if coded or blank.all() or np.isnan(values[~blank]).any() else pa.array(values, from_pandas=True)

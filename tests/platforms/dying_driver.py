@@ -14,7 +14,7 @@ if __name__ == "__main__":
 
     def watched(change):
         def act(*arguments):
-            print("change", number := next(changes), file=sys.stderr)
+            print("file change", number := next(changes), file=sys.stderr)
             if number == fatal:
                 death = threading.Timer(delay, os.killpg, (0, signal.SIGKILL))
                 death.start()

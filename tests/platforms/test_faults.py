@@ -19,7 +19,7 @@ def test_the_driver_may_be_killed_at_any_moment(start, shell, cli, tmp_path):
     job = ["run", "--ratings", tmp_path / "ratings.parquet", "--output", output, *sets(settings)]
     dying = [sys.executable, ROOT / "tests" / "platforms" / "dying_driver.py"]
     cli(*job, "--run-id", "first")
-    changes = shell(*dying, 0, 0, *job, "--run-id", "undisturbed").count("change ")
+    changes = shell(*dying, 0, 0, *job, "--run-id", "undisturbed").count("file change ")
     expected = published(output, "recommendations")
 
     # Just before each of the last changes, which publish; and at seeded moments of the work before them.
