@@ -16,6 +16,7 @@ from benchmarks import mllib
 from benchmarks.exact import exact_rmse
 from benchmarks.generate import generate
 from recsys_spark import Recommender
+from recsys_spark.models.registry import METHODS
 
 ROOT = Path(__file__).parent.parent
 TEXTBOOK, PENALTY = ROOT / "conf" / "textbook.toml", 30
@@ -88,7 +89,16 @@ def accuracy(options, scratch):
     return {}
 
 
-WORK = {"process": whole_processes, "warm": warm_session, "accuracy": accuracy}
+def methods(options, scratch):
+    """Each method's whole run, with item content; these have no rival."""
+    tables = [options.data / "train", "--items", options.data / "items.parquet"]
+    for method in METHODS:
+        seconds = timed(our_run, tables[0], scratch / method, *tables[1:], f"--set=recommend.method={method}")[0]
+        print(f"| `{method}` | {seconds:.0f} |", flush=True)
+    return {}
+
+
+WORK = {"methods": methods, "process": whole_processes, "warm": warm_session, "accuracy": accuracy}
 
 
 def main():
@@ -103,7 +113,7 @@ def main():
         generate(options.data)
     times = {}
     for work in options.work or WORK:
-        for _ in range(1 if work == "accuracy" else options.repeats):
+        for _ in range(1 if work in ("accuracy", "methods") else options.repeats):
             with tempfile.TemporaryDirectory() as scratch:
                 for name, pair in WORK[work](options, Path(scratch)).items():
                     times.setdefault(name, []).append(pair)

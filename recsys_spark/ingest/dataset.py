@@ -112,9 +112,9 @@ def assemble(
         item_ids, counts, means, items.aligned(item_ids) if items else None, int(np.count_nonzero(counts[listed]))
     )
 
-    numbered = engine.run(partial(_number_items, item_ids), history=described.kept("history"))
-    engine.release(described.kept("history"), described.mail("item_sums"))
     facts = _facts(blocks, screened.reading, kinds[0], item_kind, settings)
+    numbered = engine.run(partial(_number_items, item_ids, facts.timed), history=described.kept("history"))
+    engine.release(described.kept("history"), described.mail("item_sums"))
     return Dataset(engine, numbered.kept("history"), catalog, facts, settings.engine.row_cap, account)
 
 
@@ -124,9 +124,12 @@ def _add_item_sums(block: int, sums: list[Cell]) -> Iterator[Letter]:
     yield report(item_id=item_ids, **{name: np.bincount(place, parts[name]) * 1.0 for name in ("count", "sum")})
 
 
-def _number_items(item_ids: pa.Array, block: int, history: Cell) -> Iterator[Letter]:
+def _number_items(item_ids: pa.Array, timed: bool, block: int, history: Cell) -> Iterator[Letter]:
     ratings = with_columns(history["ratings"], ids.numbers_in(history["item_id"], item_ids), len(item_ids))
-    yield keep("history", {name: history[name] for name in history if name != "item_id"} | {"ratings": ratings})
+    times = (
+        {"times": history.get("times", np.empty(0))} if timed else {}
+    )  # in every block, even an empty one, or in none
+    yield keep("history", {"user_id": history["user_id"], "ratings": ratings} | times)
 
 
 def _facts(blocks: list[Cell], reading: Reading, user_kind: IdKind, item_kind: IdKind, settings: Settings) -> Facts:

@@ -48,6 +48,8 @@ class Spread:
             reach = max(levels[high] - levels[low], abs(levels[low]), abs(levels[high]))
             if low == high:  # one value says little about the scale
                 reach = max(10 * reach, 10.5)
+            elif levels[high] > 1:  # in few ratings, a 5 may stand alone beside 1s and 2s
+                reach = max(reach, 4.5)
             lower = min(low, int(np.searchsorted(levels, levels[low] - reach, side="right")))
             higher = max(high, int(np.searchsorted(levels, levels[high] + reach)) - 1)
             # A step no larger than those already seen is always near: a rare −1 beside 0 and 1, say.

@@ -32,7 +32,7 @@ def train(model: Model) -> Part:
 
 
 def _sample_times(item_hashes: np.ndarray, share: float, block: int, history: Cell) -> Iterator[Letter]:
-    times = history["times"][entry_draws(history, item_hashes, 0) < share] if "times" in history else np.empty(0)
+    times = history["times"][entry_draws(history, item_hashes, 0) < share]
     yield report(times=times[np.isfinite(times)])
 
 
@@ -40,7 +40,7 @@ def _count(edges: np.ndarray, history: Cell) -> Iterator[tuple[np.ndarray, csr_m
     ratings = history["ratings"]
     yield (
         np.arange(ratings.shape[1]),
-        _by_period(ratings.indices, history.get("times", np.empty(0)), edges, ratings.shape[1]),
+        _by_period(ratings.indices, history["times"], edges, ratings.shape[1]),
     )
 
 

@@ -89,7 +89,7 @@ def _export_users(main: str, timed: bool, block: int, history: Cell, **parts: Ce
     ratings = history["ratings"]
     by_part = {"history": {"ratings": ratings}, **parts}
     if timed:
-        by_part["history"]["times"] = pa.ListArray.from_arrays(ratings.indptr, history.get("times", np.empty(0)))
+        by_part["history"]["times"] = pa.ListArray.from_arrays(ratings.indptr, history["times"])
     tables: dict[str, Cell] = {}
     for name, cell in by_part.items():
         for column, value in cell.items():

@@ -112,3 +112,8 @@ def test_a_saved_model_gives_the_same_without_training(model):
 
 def test_another_block_count_gives_the_same(model, method):
     assert_same_lists(lists(model), lists(changed(base(model.data.facts.implicit, 4), method)), atol=1e-3)
+
+
+def test_empty_blocks_with_times(method):
+    table = lists(reloaded(fit(RATINGS[RATINGS.user_id < 4], method, ITEMS, blocks=9), blocks=8))
+    assert by_user(table, "rank") == {user: list(range(1, 11)) for user in (1, 2, 3)}
