@@ -4,7 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from recsys_spark.progress import log
-from recsys_spark.publish.runs import MANIFEST, MARKER, POINTER, SCRATCH, Written, read_json, written_runs
+from recsys_spark.publish.runs import MANIFEST, MARKER, POINTER, PUBLISHED, SCRATCH, Written, read_json, written_runs
 from recsys_spark.storage import Folder
 
 _ABANDONED_AFTER = timedelta(days=7)
@@ -36,7 +36,11 @@ def keep_newest(output: Folder, count: int, current: str) -> None:
     """Keep the latest run, the current one, and the `count` newest of each kind: nightly, backfill and failed."""
     with output.locked():
         kept = {current, (read_json(output / POINTER) or {}).get("path")}
-        whole = sorted((run for run in written_runs(output) if run.manifest), key=lambda run: run.started, reverse=True)
+        runs = sorted(written_runs(output), key=lambda run: run.started, reverse=True)
+        for run in runs:
+            if not run.manifest and (output / run.path / PUBLISHED).exists():  # an interrupted removal left it
+                _remove(output, run)
+        whole = [run for run in runs if run.manifest]
         seen: Counter[tuple[bool, bool]] = Counter()
         for run in whole:
             assert run.manifest is not None

@@ -17,7 +17,7 @@ from recsys_spark.progress import log
 from recsys_spark.storage import Folder
 
 POINTER, MANIFEST, MARKER, SCRATCH = "latest.json", "manifest.json", "_run.json", "_scratch"
-_OWNER, _PUBLISHED = ".recsys-spark.json", "_published"
+_OWNER, PUBLISHED = ".recsys-spark.json", "_published"
 
 
 def read_json(file: Folder) -> dict[str, Any] | None:
@@ -126,8 +126,8 @@ def point_to(output: Folder, run: Written) -> bool:
         pointer, current = {"run_id": run.run_id, "path": run.path}, latest_manifest(output)
         if current and datetime.fromisoformat(current["started"]) > run.started:
             return False
-        if (output / run.path / _PUBLISHED).exists():  # so a retry never undoes a rollback
+        if (output / run.path / PUBLISHED).exists():  # so a retry never undoes a rollback
             return (read_json(output / POINTER) or {}).get("path") == run.path
         (output / POINTER).write_text(json.dumps(pointer))
-        (output / run.path / _PUBLISHED).write_text("")
+        (output / run.path / PUBLISHED).write_text("")
         return True

@@ -123,6 +123,9 @@ def test_retention_removes_only_old_runs_of_this_product(nightly, output):
     assert names(output / "runs") == ["2", "4", "notes"]
     nightly("5", {"publish.keep_runs": 2})
     assert names(output / "runs") == ["2", "4", "5", "notes"]
+    (output / "runs" / "2" / "manifest.json").unlink()  # as an interrupted removal leaves it
+    nightly("5", {"publish.keep_runs": 2})
+    assert names(output / "runs") == ["4", "5", "notes"]
 
 
 def test_what_killed_runs_left_goes_after_a_week(output):
