@@ -24,7 +24,11 @@ def digest(value: Any) -> str:
 
 
 class Inputs:
-    def __init__(self, spark: SparkSession, settings: Settings, stages: Stages, output: Folder | None) -> None:
+    def __init__(
+        self, spark: SparkSession, settings: Settings, stages: Stages, output: Folder | None, *, checksums: bool = False
+    ) -> None:
+        """Checksums cost a pass over each table. Only a run that can be retried needs them."""
+        self._checksums = checksums
         self._spark, self._settings, self._stages, self._output = spark, settings, stages, output
         self.facts: dict[str, dict[str, Any]] = {}
 
@@ -43,7 +47,9 @@ class Inputs:
             frame = columns.standard(given, name, settings)
             # A sum of row hashes: the same rows give the same fingerprint, in any order and in any files.
             checksum = sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))
-            rows, content = frame.agg(sf.count(sf.lit(1)), checksum).collect()[0]
+            rows, content = (
+                frame.agg(sf.count(sf.lit(1)), checksum).collect()[0] if self._checksums else (frame.count(), None)
+            )
         self.facts[name] = {
             "rows": rows,
             "content": digest([frame.dtypes, content]),

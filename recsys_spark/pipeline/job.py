@@ -46,7 +46,7 @@ class Job:
         self.spark, self.settings, self.stages = spark, settings, Stages(spark)
         with explained(f"Cannot use the output {settings.paths.output}"):
             self.run = runs.Run(Folder.at(str(settings.paths.output), spark), command, run_id)
-        self.inputs = Inputs(spark, settings, self.stages, self.run.output)
+        self.inputs = Inputs(spark, settings, self.stages, self.run.output, checksums=run_id is not None)
         self._may_be_retried = run_id is not None
 
     def execute(self, work: Callable[[Engine], Product], stored_rows: int = 0, warm_from: str = "") -> Outcome:
@@ -120,7 +120,11 @@ class Job:
             (folder / name).write_text(text)
 
         facts = manifest.describe(self.spark, self.run, model, tables) | dict(product.notes)
-        facts |= {"inputs": self.inputs.facts, "input_fingerprint": self.inputs.fingerprint, "fingerprint": fingerprint}
+        facts |= {
+            "inputs": self.inputs.facts,
+            "input_fingerprint": digest([self.inputs.fingerprint, manifest.item_totals(model)]),
+            "fingerprint": fingerprint,
+        }
         # A backfill is of another day, so it is not compared with the latest run.
         before = runs.latest_manifest(self.run.output) if self.settings.publish.latest else None
         facts = redact(facts | {"failed_gates": gates.failures(self.settings.gates, facts, before)})

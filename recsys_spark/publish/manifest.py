@@ -1,5 +1,6 @@
 """What manifest.json says of a run."""
 
+import hashlib
 import platform
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -48,6 +49,12 @@ def describe(spark: SparkSession, run: Run, model: Model, tables: Mapping[str, R
         "cost_per_sweep": {name: part.facts["costs"] for name, part in model.parts.items() if "costs" in part.facts},
         "chosen": {name: chosen for name, chosen in choices.items() if chosen},
     }
+
+
+def item_totals(model: Model) -> str:
+    """A digest of each item's count and mean, which tells inputs apart without a pass of its own."""
+    catalog = model.data.catalog
+    return hashlib.sha256(catalog.counts.tobytes() + catalog.means.astype("float32").tobytes()).hexdigest()
 
 
 def timing(stages: Stages) -> dict[str, Any]:
