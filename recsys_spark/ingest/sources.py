@@ -31,6 +31,7 @@ _FORMATS = {
 _UNREADABLE = ("xlsx", "xls", "ods", "zip", "xz", "7z", "tar", "tgz")
 _TABLE_FOLDERS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg"}
 _READABLE_TYPES = r"u?int\d+|double|float|bool|(large_)?(string|list<\w+: \w+>)|(date32|timestamp|decimal128|dict).*"
+_SCHEMA_TROUBLE = r"CANNOT_MERGE|Failed (to )?merg|PARQUET_TYPE|UNSUPPORTED_\w*TYPE|(Illegal|Unsupported) Parquet type"
 _FOOTER_BYTES = 4 << 20
 
 
@@ -120,7 +121,7 @@ def _parquet(spark: SparkSession, location: str, options: dict[str, str]) -> Dat
         frame = reader().option("mergeSchema", True).parquet(location)
         frame.schema  # noqa: B018
     except Exception as error:
-        if not re.search(r"CANNOT_MERGE|Failed (to )?merg|PARQUET_TYPE|(Illegal|Unsupported) Parquet type", str(error)):
+        if not re.search(_SCHEMA_TROUBLE, str(error)):
             raise
         return reader().schema(_widest_readable(spark, location)).parquet(location)
     return frame
