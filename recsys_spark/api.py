@@ -11,6 +11,7 @@ from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine import planning
 from recsys_spark.engine.planning import start_engine
+from recsys_spark.engine.size import Size, size_of
 from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import columns, sources
 from recsys_spark.lists import neighbors, predictions, recommendations, rules
@@ -40,7 +41,7 @@ class Recommender:
         if not isinstance(warm_start, RecommenderModel | None):
             raise InputError("warm_start takes a model. Open a saved one with RecommenderModel.load.")
         items = None if items is None else columns.standard(items, "items", settings)
-        engine = start_engine(spark, ratings.count(), settings.engine)
+        engine = start_engine(spark, size_of(ratings, ratings=True), settings)
         try:
             model = training.prepare(engine, ratings, items, settings, Stages(spark))
             if warm_start:
@@ -69,7 +70,7 @@ class RecommenderModel:
         if not hasattr(spark, "createDataFrame"):
             raise InputError("RecommenderModel.load takes the Spark session first, and then the path.")
         stored = training.StoredModel(spark, find_model(Folder.at(str(path), spark)), settings or {})
-        return cls(stored.load(start_engine(spark, stored.rows, stored.settings.engine), Stages(spark)))
+        return cls(stored.load(start_engine(spark, stored.size, stored.settings), Stages(spark)))
 
     def save(self, path: str | Path) -> None:
         """Write the model to a folder that is new or empty."""
@@ -174,9 +175,13 @@ class RecommenderModel:
     def _admit(self, frame: DataFrame, name: str) -> DataFrame:
         """A small model lives in the driver, and moves to the cluster to meet a table that is too large for that."""
         frame, model = columns.standard(frame, name, self.settings), self._model
-        if model.data.engine.name == "memory" and (rows := frame.count()) > planning.DRIVER_ROWS:
+        if model.data.engine.name != "memory":
+            return frame
+        size = size_of(frame, ratings=name == "ratings")
+        if size.rows > planning.DRIVER_ROWS:
             description, tables = store.export(model)
-            engine = start_engine(frame.sparkSession, rows, self.settings.engine)
+            own = Size(model.data.facts.ratings, model.data.facts.users)
+            engine = start_engine(frame.sparkSession, size.with_room_for(own), self.settings)
             self._open = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)
         return frame
 

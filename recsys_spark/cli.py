@@ -4,7 +4,7 @@ import inspect
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from importlib import import_module
 from typing import Annotated, Any
 
 import pyspark
@@ -13,11 +13,10 @@ import typer
 from recsys_spark import __version__, console
 from recsys_spark.config import loading
 from recsys_spark.errors import GateFailed, InputError, explained
-from recsys_spark.ingest.sources import SESSION_SETTINGS
-from recsys_spark.pipeline import checking, commands, demo, evaluating
-from recsys_spark.pipeline.job import Outcome
 from recsys_spark.redaction import redact
-from recsys_spark.session import command_session, with_settings
+from recsys_spark.session import SESSION_SETTINGS, command_session, with_settings
+
+_WITH_REPORT = ("run", "evaluate", "demo")
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -34,8 +33,11 @@ def _option(name: str, kind: Any, flag: str, metavar: str, meaning: str) -> insp
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _register(command: Callable[..., Outcome | str], required: str, optional: str = "") -> None:
-    """Add a command whose path flags are the named settings under `paths`."""
+def _register(function: str, required: str, optional: str, summary: str) -> None:
+    """Add a function of `pipeline` as a command, whose path flags are the named settings under `paths`."""
+    # The heavy imports wait until the command runs, and then overlap with the start of the JVM.
+    module, _, command = f"recsys_spark.pipeline.{function}".rpartition(".")
+    imports = [module, "pandas", *["recsys_spark.publish.charts"] * (command in _WITH_REPORT)]
 
     def invoke(config: str | None, pairs_set: list[str] | None, run_id: str | None = None, **paths: str | None) -> None:
         choices = (loading.from_file(config) if config else {}) | loading.from_pairs(pairs_set or [])
@@ -47,16 +49,14 @@ def _register(command: Callable[..., Outcome | str], required: str, optional: st
         (loading.nested if "model" in paths else loading.resolve)(choices)
         for name in paths:
             if getattr(settings.paths, name) == "" or (name in required.split() and not getattr(settings.paths, name)):
-                raise InputError(
-                    f"`{command.__name__}` needs a path for --{name} (or paths.{name} in the config file)."
-                )
+                raise InputError(f"`{command}` needs a path for --{name} (or paths.{name} in the config file).")
         with (
             console.showing_progress(),
-            command_session() as spark,
+            command_session(imports) as spark,
             with_settings(spark, SESSION_SETTINGS),
             explained(),
         ):
-            outcome = command(spark, choices, *[run_id] * ("output" in paths))
+            outcome = getattr(import_module(module), command)(spark, choices, *[run_id] * ("output" in paths))
             if not isinstance(outcome, str):
                 outcome = console.summary(outcome.folder.uri, outcome.manifest, outcome.folder.names(), outcome.latest)
         print(outcome)
@@ -80,18 +80,35 @@ def _register(command: Callable[..., Outcome | str], required: str, optional: st
         options.append(_option("run_id", str, "--run-id", "ID", "The run's name; by default its start time"))
     invoke.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
     invoke.__annotations__ = {option.name: option.annotation for option in options}
-    app.command(command.__name__, help=command.__doc__)(invoke)
+    app.command(command, help=summary)(invoke)
 
 
-_register(commands.run, "ratings output", "items pairs users warm_start")
-_register(commands.train, "ratings output", "items warm_start")
-_register(commands.predict, "model pairs output")
-_register(commands.recommend, "model output", "ratings users")
-_register(commands.neighbors, "model output")
-_register(evaluating.evaluate, "ratings output", "test items")
-_register(evaluating.tune, "ratings output", "items")
-_register(checking.check, "ratings", "items pairs users")
-_register(demo.demo, "", "output")
+_register(
+    "commands.run",
+    "ratings output",
+    "items pairs users warm_start",
+    "Everything: train, predict, find neighbours and make lists.",
+)
+_register("commands.train", "ratings output", "items warm_start", "Train, and publish the model only.")
+_register("commands.predict", "model pairs output", "", "Score pairs with a saved model.")
+_register(
+    "commands.recommend",
+    "model output",
+    "ratings users",
+    "Make lists from a saved model. Newer ratings are merged with its history and folded in, without retraining.",
+)
+_register("commands.neighbors", "model output", "", "Find similar items with a saved model.")
+_register("evaluating.evaluate", "ratings output", "test items", "Compare the methods on held-out ratings.")
+_register(
+    "evaluating.tune",
+    "ratings output",
+    "items",
+    "Search settings on held-out ratings, and write the best as a config file.",
+)
+_register(
+    "checking.check", "ratings", "items pairs users", "Check the input, the settings and the executors. Trains nothing."
+)
+_register("demo.demo", "", "output", "Run on generated movie ratings, and print a few lists and neighbours by title.")
 
 
 def main(arguments: list[str] | None = None) -> None:

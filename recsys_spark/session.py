@@ -6,8 +6,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 import pyspark
@@ -20,6 +22,10 @@ _INSTALL_JAVA = (
     "Install Java 17 or 21 (Debian or Ubuntu: sudo apt install openjdk-17-jre-headless; "
     "macOS: brew install openjdk@17; others: https://adoptium.net), or point JAVA_HOME at it."
 )
+
+
+# Without these, Spark refuses the nanosecond times that pandas writes, and encodings such as Windows-1252.
+SESSION_SETTINGS = {"spark.sql.legacy.parquet.nanosAsLong": "true", "spark.sql.legacy.javaCharsets": "true"}
 
 
 def local_cores() -> int:
@@ -55,7 +61,8 @@ def with_settings(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[
             spark.conf.unset(key)
 
 
-def local_session() -> SparkSession:
+def local_session(meanwhile: Iterable[str] = ()) -> SparkSession:
+    """`meanwhile` names modules to import while the JVM starts."""
     require_java()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
@@ -72,17 +79,20 @@ def local_session() -> SparkSession:
     conf = pyspark.SparkConf().setAppName("recsys-spark").setAll(list(settings.items()))
     if pyspark.SparkContext._gateway is None:
         # A failed job reaches Python as an exception, so the JVM's own output matters only if it cannot start.
-        with tempfile.TemporaryFile("w+") as noise:
+        with tempfile.TemporaryFile("w+") as noise, ThreadPoolExecutor(1) as importer:
+            for module in meanwhile:
+                importer.submit(import_module, module)
             try:
-                pyspark.SparkContext._ensure_initialized(gateway=launch_gateway(conf, {"stderr": noise}))
+                gateway = launch_gateway(conf, {"stderr": noise})
             except RuntimeError as error:
                 noise.seek(0)
                 raise RuntimeError(f"Spark did not start:\n{noise.read()[-2000:]}") from error
+        pyspark.SparkContext._ensure_initialized(gateway=gateway)
     return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
 @contextmanager
-def command_session() -> Iterator[SparkSession]:
+def command_session(meanwhile: Iterable[str] = ()) -> Iterator[SparkSession]:
     """Stops only a session that it started, and never overrides what was submitted."""
     if spark := SparkSession.getActiveSession():
         yield spark
@@ -94,7 +104,7 @@ def command_session() -> Iterator[SparkSession]:
         submitted = pyspark.SparkConf().setIfMissing("spark.log.level", "ERROR")
         spark = SparkSession.builder.config(conf=submitted).getOrCreate()
     else:
-        spark = local_session()
+        spark = local_session(meanwhile)
     try:
         yield spark
     finally:

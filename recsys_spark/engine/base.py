@@ -9,13 +9,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import count
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from threadpoolctl import ThreadpoolController
 
 from recsys_spark.engine.cells import Cell, total
 from recsys_spark.storage import Folder
@@ -54,7 +52,7 @@ class Channel:
     step: int
     name: str
     delivery: Literal["one", "list", "everyone's"]
-    resident: bool = False  # read in every sweep, so worth holding in place
+    resident: bool = False  # read more than once, so worth holding in place
 
     def from_every_block(self) -> "Channel":
         """The kept cells of all blocks, in block order. Only for engines whose tasks share storage."""
@@ -159,16 +157,6 @@ class Engine(ABC):
         self.drop_caches()
         if self.scratch:
             self.scratch.delete()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def one_blas_thread() -> Any:
-    """Tasks already fill the cores; BLAS would otherwise start a thread for each core of the host in each task."""
-    return _thread_pools().limit(limits=1)
 
 
 def chunk_letters(task: ChunkTask, batches: Iterable[pa.RecordBatch]) -> Iterator[Letter]:

@@ -12,14 +12,17 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StringType, StructType
 
-from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters, one_blas_thread
+from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters
 from recsys_spark.engine.cells import Cell, decode, encode
+from recsys_spark.engine.parquet import PlainParquet
+from recsys_spark.engine.workers import on_worker, partition
 from recsys_spark.storage import Folder
 
 _ALIGNMENT = 64
+_WRITTEN = StructType().add("written", StringType())
 
 
 class Address(NamedTuple):
@@ -46,11 +49,14 @@ class FileEngine(Engine):
         self._execute(step, self._tasks, partial(_block_letters, self._folder, task, addresses))
 
     def _scatter(self, step: int, source: Source, task: ChunkTask) -> None:
-        self._execute(step, source, partial(chunk_letters, task))
+        if files := PlainParquet.behind(source):
+            self._run(step, partial(_read_share, files, self.blocks, task), {})
+        else:
+            self._execute(step, source, partial(chunk_letters, task))
 
     def _execute(self, step: int, frame: DataFrame, letters: Callable[..., Iterable[Letter]]) -> None:
         def work() -> list[Any]:
-            rows = frame.mapInArrow(partial(_write_letters, self._folder, step, letters), "written string").collect()
+            rows = frame.mapInArrow(partial(_write_letters, self._folder, step, letters), _WRITTEN).collect()
             return [address for row in rows for address in json.loads(row.written)]
 
         self._index[step] = sorted(map(Address._make, self._once(step, work)), key=lambda address: address.block)
@@ -76,6 +82,10 @@ def _open(folder: Path, address: Address) -> Cell:
         return decode(file.read_buffer(address.size))
 
 
+def _read_share(files: PlainParquet, blocks: int, task: ChunkTask, block: int) -> Iterator[Letter]:
+    return chunk_letters(task, files.share(block, blocks).batches())
+
+
 def _blocks(batches: Iterable[pa.RecordBatch]) -> list[int]:
     return [block for batch in batches for block in batch.column(0).to_pylist()]
 
@@ -94,17 +104,15 @@ def _block_letters(
 def _write_letters(
     folder: Path, step: int, letters: Callable[..., Iterable[Letter]], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    context = TaskContext.get()
-    assert context is not None
     attempt = uuid4().hex[:12]  # a repeated or speculative task never touches another's files
     written, files = [], {}
-    with one_blas_thread(), ExitStack() as opened:
+    with on_worker(), ExitStack() as opened:
         for channel, to, cell in letters(batches):
             name = f"{step}-{channel}-{attempt}"
             if name not in files:
                 files[name] = opened.enter_context((folder / name).open("wb"))
             data, file = encode(cell), files[name]
-            written.append(Address(channel, context.partitionId() if to is None else to, name, file.tell(), data.size))
+            written.append(Address(channel, partition() if to is None else to, name, file.tell(), data.size))
             file.write(data)
             file.write(bytes(-data.size % _ALIGNMENT))
     yield pa.record_batch([[json.dumps(written)]], names=["written"])

@@ -8,8 +8,10 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters, one_blas_thread
+from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters
 from recsys_spark.engine.cells import Cell
+from recsys_spark.engine.parquet import PlainParquet
+from recsys_spark.engine.workers import one_blas_thread
 
 _ROWS_PER_PIECE = 50_000
 
@@ -64,6 +66,8 @@ def collect_table(source: Source) -> pa.Table:
     """A table's rows on the driver. The caller bounds their number."""
     if isinstance(source, pa.Table):
         return source
+    if files := PlainParquet.behind(source):
+        return pa.Table.from_batches(files.batches(), files.schema)
     if hasattr(type(source), "toArrow"):
         return source.toArrow()
     rows = source.mapInArrow(_serialize_pieces, "piece binary").collect()  # Spark 3.5

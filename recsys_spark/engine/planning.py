@@ -4,16 +4,18 @@ import atexit
 import re
 import tempfile
 from contextlib import suppress
+from math import ceil
 from uuid import uuid4
 
 from pyspark.sql import SparkSession
 
-from recsys_spark.config.settings import EngineSettings
+from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
 from recsys_spark.engine.executors import executor_versions
 from recsys_spark.engine.files import FileEngine
 from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.engine.shuffle import ShuffleEngine
+from recsys_spark.engine.size import Size
 from recsys_spark.errors import InputError
 from recsys_spark.session import local_cores
 from recsys_spark.storage import Folder, is_connect
@@ -22,23 +24,31 @@ DRIVER_ROWS = 2_000_000  # up to here, the whole job runs in the driver
 ROWS_PER_BLOCK = 5_000_000
 _FEWEST_ROWS_PER_BLOCK = 250_000
 _DRIVER_THREADS = 4
+# Bytes of users' vectors: in the driver, in a user block, and received by an item block.
+_IN_DRIVER, _OWNED, _RECEIVED = 256 << 20, 32 << 20, 256 << 20
 
 
-def plan(spark: SparkSession, rows: int, settings: EngineSettings) -> tuple[str, int]:
-    """The exchange and the number of blocks for an input of this many rows."""
-    exchange = settings.exchange
+def plan(spark: SparkSession, size: Size, settings: Settings) -> tuple[str, int]:
+    """The exchange and the number of blocks for an input of this size."""
+    exchange, given, rank = settings.engine.exchange, settings.engine.blocks, settings.model.rank
     if exchange == "auto":
         one_machine = not is_connect(spark) and str(spark.sparkContext.master).startswith("local")
-        exchange = "memory" if rows <= DRIVER_ROWS and not settings.blocks else "files" if one_machine else "shuffle"
-    if exchange == "memory":
-        if rows > DRIVER_ROWS:
-            raise InputError(f"engine.exchange = 'memory' takes {DRIVER_ROWS:,} rows, not {rows:,}. Leave it unset.")
-        cores = min(local_cores(), _DRIVER_THREADS)
-    else:
-        cores = cluster_cores(spark)
-    if rows < cores * _FEWEST_ROWS_PER_BLOCK:
-        return exchange, settings.blocks or max(1, rows // _FEWEST_ROWS_PER_BLOCK)
-    return exchange, settings.blocks or cores * -(-rows // (cores * ROWS_PER_BLOCK))
+        small = size.rows <= DRIVER_ROWS and size.users * 4 * rank <= _IN_DRIVER
+        exchange = "memory" if small and not given else "files" if one_machine else "shuffle"
+    if exchange == "memory" and size.rows > DRIVER_ROWS:
+        raise InputError(f"engine.exchange = 'memory' takes {DRIVER_ROWS:,} rows, not {size.rows:,}. Leave it unset.")
+    cores = min(local_cores(), _DRIVER_THREADS) if exchange == "memory" else cluster_cores(spark)
+    return exchange, given or blocks_for(size, rank, cores)
+
+
+def blocks_for(size: Size, rank: int, cores: int) -> int:
+    """Enough to bound each task's ratings and vectors, and a whole number for each core once there is work for all."""
+    vector = 4 * rank
+    needed = max(size.rows / ROWS_PER_BLOCK, size.users * vector / _OWNED)
+    if size.users * vector > _RECEIVED:  # at worst, each of an item block's ratings then brings its own vector
+        needed = max(needed, size.rows * vector / _RECEIVED)
+    blocks = max(ceil(needed), min(cores, size.rows // _FEWEST_ROWS_PER_BLOCK), 1)
+    return blocks if blocks < cores else cores * ceil(blocks / cores)
 
 
 def cluster_cores(spark: SparkSession) -> int:
@@ -55,10 +65,12 @@ def memory_needed(ratings: int, users: int, items: int, rank: int, blocks: int) 
     return task, (600 << 20) + catalogue
 
 
-def start_engine(spark: SparkSession, rows: int, settings: EngineSettings, scratch: Folder | None = None) -> Engine:
+def start_engine(
+    spark: SparkSession, size: Size, settings: Settings, scratch: Folder | None = None, *, probed: bool = False
+) -> Engine:
     """Without a `scratch` folder of the caller's, the engine gets a fresh one that goes when the process ends."""
-    exchange, blocks = plan(spark, rows, settings)
-    if is_connect(spark) or not re.match(r"local(\[|$)", str(spark.sparkContext.master)):
+    exchange, blocks = plan(spark, size, settings)
+    if not probed and (is_connect(spark) or not re.match(r"local(\[|$)", str(spark.sparkContext.master))):
         executor_versions(spark, min(blocks, 64))
     if exchange == "memory":
         return MemoryEngine(spark, blocks, threads=min(blocks, local_cores()))
@@ -67,7 +79,7 @@ def start_engine(spark: SparkSession, rows: int, settings: EngineSettings, scrat
         temporary = (
             f"file://{tempfile.gettempdir()}" if exchange == "files" else spark.conf.get("spark.sql.warehouse.dir")
         )
-        scratch = Folder.at(settings.scratch or str(temporary), spark) / f"recsys-spark-{uuid4().hex}"
+        scratch = Folder.at(settings.engine.scratch or str(temporary), spark) / f"recsys-spark-{uuid4().hex}"
         atexit.register(_delete_at_exit, scratch)
     if exchange == "shuffle":
         return ShuffleEngine(spark, blocks, scratch)

@@ -12,13 +12,14 @@ from operator import itemgetter
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import pyarrow as pa
-from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
-from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters, one_blas_thread
+from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters
 from recsys_spark.engine.cells import Cell, decode, encode
+from recsys_spark.engine.workers import on_worker, partition
 from recsys_spark.storage import Folder
 
 _ATTEMPT = "attempt"
@@ -43,7 +44,7 @@ class ShuffleEngine(Engine):
         self._folder, self._attempt = folder, uuid4().hex[:12]
         self._outputs: dict[int, Folder] = {}
         (folder / _ATTEMPT).write_text(self._attempt)
-        self._resident: dict[Channel, DataFrame] = {}
+        self._resident: dict[str, DataFrame] = {}
         # Hashing n block numbers into n partitions would leave a third empty, so each block gets a key that fits.
         keys = spark.range(64 * blocks).groupBy(sf.pmod(sf.hash("id"), sf.lit(blocks))).agg(sf.min("id")).collect()
         self._key = sf.array(*(sf.lit(key).cast("long") for _, key in sorted(keys)))[sf.col("block")]
@@ -51,28 +52,28 @@ class ShuffleEngine(Engine):
     def plan(self, task: Task, inputs: dict[str, Channel]) -> DataFrame:
         """The query of one step."""
         roll_call = self.spark.range(self.blocks, numPartitions=1).select(sf.col("id").cast("int").alias("block"))
-        moving = [self._tagged(channel, name) for name, channel in inputs.items() if not channel.resident]
+        moving = [self._parcels(channel) for channel in inputs.values() if not channel.resident]
         rows = reduce(partial(type(roll_call).unionByName, allowMissingColumns=True), moving, roll_call)
         inbox = self._by_block(rows, "mail", sf.col("parcel") if moving else sf.lit(None).cast("int"))
-        for name, channel in inputs.items():
+        for channel in inputs.values():
             if channel.resident:
-                inbox = inbox.join(self._held(channel, name).hint("merge"), "key", "left")
+                inbox = inbox.join(self._held(channel).hint("merge"), "key", "left")
         return inbox.mapInArrow(partial(_write_letters, partial(_block_letters, task, inputs)), _SCHEMA)
 
     def _by_block(self, rows: DataFrame, name: str, parcel: Column) -> DataFrame:
         placed = rows.withColumn("key", self._key).repartition(self.blocks, "key")
         return placed.groupBy("key").agg(sf.collect_list(parcel).alias(name))
 
-    def _tagged(self, channel: Channel, name: str) -> DataFrame:
-        parcel = sf.struct(sf.lit(name).alias("input"), "sender", "serial", "piece", "data")
-        return self._rows(channel).select("block", parcel.alias("parcel"))
+    def _parcels(self, channel: Channel) -> DataFrame:
+        parcel = f"struct('{_label(channel)}' as label, sender, serial, piece, data) as parcel"
+        return self._rows(channel).selectExpr("block", parcel)
 
-    def _held(self, channel: Channel, name: str) -> DataFrame:
-        if channel not in self._resident:
-            held = self._by_block(self._tagged(channel, name), name, sf.col("parcel")).persist()
+    def _held(self, channel: Channel) -> DataFrame:
+        if (label := _label(channel)) not in self._resident:
+            held = self._by_block(self._parcels(channel), label, sf.col("parcel")).persist()
             held.count()  # an adaptive plan shows its partitioning only once it has run
-            self._resident[channel] = held
-        return self._resident[channel]
+            self._resident[label] = held
+        return self._resident[label]
 
     def _rows(self, channel: Channel) -> DataFrame:
         return (
@@ -103,13 +104,13 @@ class ShuffleEngine(Engine):
         return (cell for _, cell in _assemble(pieces))
 
     def frame(self, channel: Channel, convert: Callable[[Cell], pa.Table], schema: Any) -> DataFrame:
-        inbox = self._by_block(self._tagged(channel, "rows"), "mail", sf.col("parcel"))
+        inbox = self._by_block(self._parcels(channel), "mail", sf.col("parcel"))
         return inbox.mapInArrow(partial(_row_batches, convert), schema)
 
     def release(self, *channels: Channel | None) -> None:
         for channel in filter(None, channels):
-            if channel in self._resident:
-                self._resident.pop(channel).unpersist()
+            if _label(channel) in self._resident:
+                self._resident.pop(_label(channel)).unpersist()
             (self._outputs[channel.step] / f"channel={channel.name}").delete()
 
     def drop_caches(self) -> None:
@@ -117,41 +118,52 @@ class ShuffleEngine(Engine):
             self._resident.popitem()[1].unpersist()
 
 
+def _label(channel: Channel) -> str:
+    return f"{channel.name}_{channel.step}"
+
+
+def _squeezed(data: pa.Buffer) -> bytes:
+    """Numbers compress only once their first bytes lie together, their second bytes together, and so on."""
+    planes = np.frombuffer(data, np.uint8).reshape(-1, 4).T.copy()
+    return data.size.to_bytes(4, "little") + pa.compress(planes, "zstd", asbytes=True)
+
+
+def _unsqueezed(data: bytes) -> np.ndarray:
+    planes = pa.decompress(memoryview(data)[4:], int.from_bytes(data[:4], "little"), "zstd")
+    return np.stack(list(np.frombuffer(planes, np.uint8).reshape(4, -1)), axis=1)
+
+
 def _assemble(pieces: list[tuple[Any, int, bytes]]) -> Iterator[tuple[Any, Cell]]:
     for key, parts in groupby(sorted(pieces, key=itemgetter(0, 1)), itemgetter(0)):
-        yield key, decode(b"".join(part[2] for part in parts))
+        yield key, decode(b"".join(_unsqueezed(part[2]).data for part in parts))
 
 
 def _inboxes(batches: Iterable[pa.RecordBatch]) -> Iterator[list[tuple[str, Cell]]]:
     for batch in batches:
         for row in batch.to_pylist():
             parcels = [parcel for name, parcels in row.items() if name != "key" for parcel in parcels or []]
-            pieces = [((p["input"], p["sender"], p["serial"]), p["piece"], p["data"]) for p in parcels]
+            pieces = [((p["label"], p["sender"], p["serial"]), p["piece"], p["data"]) for p in parcels]
             yield [(key[0], cell) for key, cell in _assemble(pieces)]
-
-
-def _partition() -> int:
-    context = TaskContext.get()
-    assert context is not None
-    return context.partitionId()
 
 
 def _block_letters(task: Task, inputs: dict[str, Channel], batches: Iterable[pa.RecordBatch]) -> Iterator[Letter]:
     for inbox in _inboxes(batches):
-        received = {name: c.deliver([cell for to, cell in inbox if to == name]) for name, c in inputs.items()}
-        yield from task(_partition(), **received)
+        received = {
+            name: c.deliver([cell for label, cell in inbox if label == _label(c)]) for name, c in inputs.items()
+        }
+        yield from task(partition(), **received)
 
 
 def _write_letters(
     letters: Callable[..., Iterable[Letter]], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    sender = _partition()
-    with one_blas_thread():
+    sender = partition()
+    with on_worker():
         for serial, (channel, to, cell) in enumerate(letters(batches)):
             data = encode(cell)
             for piece, start in enumerate(range(0, data.size, _PIECE_BYTES)):
                 numbers = [pa.array([n], pa.int32()) for n in (sender if to is None else to, sender, serial, piece)]
-                yield pa.record_batch([*numbers, [bytes(data[start : start + _PIECE_BYTES])], [channel]], _COLUMNS)
+                yield pa.record_batch([*numbers, [_squeezed(data[start : start + _PIECE_BYTES])], [channel]], _COLUMNS)
 
 
 def _row_batches(convert: Callable[[Cell], pa.Table], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

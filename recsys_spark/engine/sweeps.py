@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -14,11 +14,13 @@ from recsys_spark.engine.base import Channel, Letter, Step, keep, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.layout import Layout, Placement, Side, rows_by_block, tiles_of
 from recsys_spark.kernels.arrays import F32
-from recsys_spark.kernels.solve import Evidence, Moments, moments_of
+from recsys_spark.kernels.solve import Evidence, Moments, Others, View, moments_of
 from recsys_spark.kernels.tiles import Tiles
 
 _EXTRA_FIRST_STEPS = 1
+_ROWS_AT_ONCE = 4096  # their copies stay in cache
 
+Taken = tuple[Cell, np.ndarray | None]  # rows of the other side's state; None for all of them
 Lookup = Callable[[np.ndarray], np.ndarray]  # from one value for each item to one for each rating
 
 
@@ -32,8 +34,12 @@ class Objective(ABC):
     cost: float
 
     @abstractmethod
-    def view(self, state: Cell) -> tuple[np.ndarray, np.ndarray | None]:
-        """What the other side sees of these rows: their vectors, and values to sum over each row's ratings."""
+    def view(self, state: Cell) -> View:
+        """What the other side sees of these rows."""
+
+    def basis(self) -> np.ndarray | None:
+        """The axes along which the next half-sweep is solved; by default the vectors' own."""
+        return None
 
     @abstractmethod
     def terms(self, values: np.ndarray, of_item: Lookup) -> tuple[np.ndarray, np.ndarray | None]:
@@ -77,7 +83,10 @@ def alternate(
     routed = not engine.shares_storage
     start = partial(_start, layout.placement, routed, items, known_items)
     latest: dict[Side, Step] = {Side.ITEMS: engine.run(start, packed=layout.packed[Side.ITEMS])}
-    known = {Side.USERS: known_users, Side.ITEMS: latest[Side.ITEMS].kept("known") if known_items else None}
+    known = {
+        Side.USERS: known_users and replace(known_users, resident=True),
+        Side.ITEMS: latest[Side.ITEMS].kept("known", resident=True) if known_items else None,
+    }
     costs: list[float] = []
     while len(costs) < sweeps and not _settled(costs, tolerance):
         for side in Side:
@@ -85,7 +94,8 @@ def alternate(
             latest[side] = engine.run(
                 partial(_half_sweep, objective, side, routed),
                 packed=layout.packed[side],
-                state=own.kept("state") if own else None,
+                state=_state(own) if own else None,
+                beside=_state(other) if routed else None,
                 known=known[side],
                 others=other.mail("vectors") if routed else other.kept("state").from_every_block(),
                 moments=other.mail("moments"),
@@ -94,15 +104,18 @@ def alternate(
             if not all(np.isfinite(value).all() for value in sums.values()):
                 raise Diverged(f"Training gave values that are not finite in sweep {len(costs) + 1}.")
             objective = objective.learn(side, sums)
-            engine.release(own.kept("state") if own else None, other.mail("vectors"), other.mail("moments"))
+            engine.release(_state(own) if own else None, other.mail("vectors"), other.mail("moments"))
         costs.append(objective.cost)
         on_sweep(len(costs), objective.cost)
     final = latest[Side.ITEMS]
-    placed = cells.concat(list(engine.run(_report_state, state=final.kept("state")).reports()))
-    engine.release(final.kept("state"), final.mail("vectors"), known[Side.ITEMS])
-    return Fit(
-        objective, latest[Side.USERS].kept("state"), cells.take(placed, np.argsort(layout.placement.order)), costs
-    )
+    placed = cells.concat(list(engine.read(_state(final))))
+    engine.release(final.mail("vectors"), known[Side.ITEMS])  # a resumed run reads the state again
+    return Fit(objective, _state(latest[Side.USERS]), cells.take(placed, np.argsort(layout.placement.order)), costs)
+
+
+def _state(step: Step) -> Channel:
+    """It is read twice in its own partition: by the other side's block, and in this side's next half-sweep."""
+    return step.kept("state", resident=True)
 
 
 def _settled(costs: list[float], tolerance: float) -> bool:
@@ -116,7 +129,9 @@ def _settled(costs: list[float], tolerance: float) -> bool:
 def solve_users(objective: Objective, ratings: csr_matrix, items: Cell, known: Cell | None = None) -> Cell:
     """One half-step in this process: the state of users with these ratings (users × all items)."""
     tiles = Tiles.pack(ratings)
-    evidence = _evidence(objective, tiles, np.diff(ratings.indptr), items, partial(_by_column, tiles, slice(None)))
+    evidence = _evidence(
+        objective, tiles, np.diff(ratings.indptr), [(items, None)], partial(_by_column, tiles, slice(None))
+    )
     return objective.update(Side.USERS, evidence, None, known)[0]
 
 
@@ -129,17 +144,28 @@ def _by_row(tiles: Tiles, row_items: np.ndarray, values: np.ndarray) -> np.ndarr
 
 
 def _evidence(
-    objective: Objective, tiles: Tiles, counts: np.ndarray, others: Cell, of_item: Lookup, long: Moments | None = None
+    objective: Objective,
+    tiles: Tiles,
+    counts: np.ndarray,
+    others: list[Taken],
+    of_item: Lookup,
+    long: Moments | None = None,
 ) -> Evidence:
-    vectors, summed = objective.view(others)
+    sizes = [cells.length(state) if rows is None else len(rows) for state, rows in others]
+    views = (
+        objective.view(cells.take(state, run if rows is None else rows[run]))
+        for (state, rows), size in zip(others, sizes, strict=True)
+        for run in (slice(first, first + _ROWS_AT_ONCE) for first in range(0, max(size, 1), _ROWS_AT_ONCE))
+    )
+    joined = Others.joined(sum(sizes), views, objective.basis())
     target, weight = objective.terms(tiles.values, of_item)
-    return Evidence(tiles, counts, vectors, target * (tiles.columns != len(vectors)), weight, summed, long)
+    return Evidence(tiles, counts, joined, target * (tiles.columns != sum(sizes)), weight, long)
 
 
 def _start(
     placement: Placement, routed: bool, items: Cell, known: Cell | None, block: int, packed: Cell
 ) -> Iterator[Letter]:
-    yield from _share(cells.take(items, placement.items_of(block)), packed, routed)
+    yield from _share(block, cells.take(items, placement.items_of(block)), packed, routed)
     if known:
         yield keep("known", cells.take(known, placement.items_of(block)))
 
@@ -154,26 +180,32 @@ def _half_sweep(
     moments: list[Cell],
     state: Cell | None = None,
     known: Cell | None = None,
+    beside: Cell | None = None,
 ) -> Iterator[Letter]:
-    if not routed:
-        pairs = zip(others, rows_by_block(packed, "takes"), strict=True)
-        others = [cell if len(rows) == cells.length(cell) else cells.take(cell, rows) for cell, rows in pairs]
+    """`others` is every block's whole state or, where vectors are routed, what the blocks but the one `beside` sent."""
+    takes = rows_by_block(packed, "takes")
+    if beside is None:
+        taken: list[Taken] = list(zip(others, takes, strict=True))
+    else:
+        taken = [(cell, None) for cell in others]
+        taken.insert(block, (beside, takes[block]))
     tiles = tiles_of(packed)
     of_item = partial(_by_column if side is Side.USERS else _by_row, tiles, packed["items"])
-    evidence = _evidence(objective, tiles, packed["counts"], cells.concat(others), of_item, _add_moments(moments))
+    evidence = _evidence(objective, tiles, packed["counts"], taken, of_item, _add_moments(moments))
     with np.errstate(over="ignore", invalid="ignore"):  # the driver stops a run whose cost is not finite
         state, sums = objective.update(side, evidence, state, known)
     yield report(**sums)
-    yield from _share(state, packed, routed)
+    yield from _share(block, state, packed, routed)
     if side is Side.USERS and len(packed["long_items"]):
         yield from _send_moments(objective, state, packed)
 
 
-def _share(state: Cell, packed: Cell, routed: bool) -> Iterator[Letter]:
+def _share(block: int, state: Cell, packed: Cell, routed: bool) -> Iterator[Letter]:
     yield keep("state", state)
     if routed:
         for to, rows in enumerate(rows_by_block(packed, "gives")):
-            yield send("vectors", to, cells.take(state, rows))
+            if to != block:
+                yield send("vectors", to, cells.take(state, rows))
 
 
 def _send_moments(objective: Objective, state: Cell, packed: Cell) -> Iterator[Letter]:
@@ -201,7 +233,3 @@ def _add_moments(parts: list[Cell]) -> Moments | None:
         added.grams[at] += part["grams"]
         added.totals[at] += part["totals"]
     return added
-
-
-def _report_state(block: int, state: Cell) -> Iterator[Letter]:
-    yield report(**state)

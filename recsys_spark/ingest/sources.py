@@ -18,8 +18,6 @@ from recsys_spark.ingest.columns import PROBLEM
 from recsys_spark.ingest.names import RATINGS, label
 from recsys_spark.storage import Folder
 
-# Without these, Spark refuses the nanosecond times that pandas writes, and encodings such as Windows-1252.
-SESSION_SETTINGS = {"spark.sql.legacy.parquet.nanosAsLong": "true", "spark.sql.legacy.javaCharsets": "true"}
 TABLE_PREFIX = "table:"
 _FORMATS = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from scipy.sparse import csr_matrix
 
 from recsys_spark.kernels.arrays import F32, row_of_entry
@@ -23,6 +23,16 @@ def dense_gram(picks: csr_matrix) -> np.ndarray:
         rows = picks[first : first + _DENSE_ROWS].toarray()
         gram += rows.T @ rows
     return np.asarray(gram)
+
+
+def dense_product(picks: csr_matrix, weights: csr_matrix) -> np.ndarray:
+    """(picks @ weights).toarray(), in half the time: the picked rows are laid end to end, and their repeats added."""
+    if np.diff(weights.indptr)[picks.indices].sum() > _PAIRS_AT_ONCE:
+        return np.asarray((picks @ weights).toarray())
+    rows = weights[picks.indices]
+    values = rows.data if (picks.data == 1).all() else rows.data * np.repeat(picks.data, np.diff(rows.indptr))
+    shape = picks.shape[0], weights.shape[1]
+    return np.asarray(csr_matrix((values, rows.indices, rows.indptr[picks.indptr]), shape).toarray())
 
 
 def ease(gram: np.ndarray, penalty: float, kept: int) -> csr_matrix:
@@ -52,14 +62,27 @@ def window_pairs(picks: csr_matrix, order: np.ndarray, window: int) -> csr_matri
 
     `order` sorts the entries within each user. A pair counts for 1/√(the window's items), and the cost is linear.
     """
-    user, item, size = row_of_entry(picks), picks.indices[order], picks.shape[1]
-    weight = (np.minimum(np.diff(picks.indptr), 2 * window + 1).clip(1) ** -0.5).astype(F32)[user]
-    forward = csr_matrix((size, size), dtype=F32)
+    item, size, counts = picks.indices[order].astype(np.int64), picks.shape[1], np.diff(picks.indptr)
+    later = np.repeat(picks.indptr[1:], counts) - np.arange(1, picks.nnz + 1)  # of the same user's entries
+    widest = 2 * window + 1
+    span, bits = np.repeat(np.minimum(counts, widest), counts), widest.bit_length()
+    weight_of_span, item_bits = (np.arange(widest + 1).clip(1) ** -0.5).astype(F32), size.bit_length()
+    upper = csr_matrix((size, size), dtype=F32)
     for gaps in np.array_split(np.arange(1, window + 1), min(window, 1 + window * picks.nnz // _PAIRS_AT_ONCE)):
-        starts = [np.flatnonzero(user[gap:] == user[:-gap]) for gap in gaps]
-        first, second = np.concatenate(starts), np.concatenate([at + gap for at, gap in zip(starts, gaps, strict=True)])
-        forward += sparse.coo_matrix((weight[first], (item[first], item[second])), shape=(size, size)).tocsr()
-    return forward + forward.T
+        # Each pair, with its span, is one integer: sorting those is the fastest way to bring equal pairs together.
+        keys = []
+        for gap in gaps:
+            lower, higher = np.minimum(item[:-gap], item[gap:]), np.maximum(item[:-gap], item[gap:])
+            keys.append(((lower << item_bits | higher) << bits | span[:-gap])[later[:-gap] >= gap])
+        pair = np.concatenate(keys)
+        pair.sort()
+        weights = weight_of_span[pair & (1 << bits) - 1]
+        pair >>= bits
+        first = np.flatnonzero(np.diff(pair, prepend=-1))
+        pair = pair[first]
+        row_starts = np.searchsorted(pair, np.arange(size + 1) << item_bits)
+        upper += csr_matrix((np.add.reduceat(weights, first), pair & (1 << item_bits) - 1, row_starts), (size, size))
+    return upper + upper.T
 
 
 def all_pairs(picks: csr_matrix) -> Iterator[tuple[np.ndarray, csr_matrix]]:

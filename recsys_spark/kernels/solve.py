@@ -4,19 +4,21 @@ For each row it lowers   ½ Σ w (t − m·x)² + ½ Σ d x² − p·x,   that i
 where M holds the other side's vectors for the row's ratings.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from recsys_spark.kernels.arrays import F32, row_dots
+from recsys_spark.kernels.arrays import F32, aligned_zeros, row_dots
 from recsys_spark.kernels.tiles import Tiles
 
-_TILE_BYTES = 1 << 21  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
-_TILE_SLOTS = 1 << 14
+_TILE_BYTES = 1 << 22  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
+_TILE_SLOTS = 1 << 15
 _TINY = F32(1e-30)
 _SETTLED = F32(1e-10)  # of the first squared gradient
 
+View = tuple[np.ndarray, np.ndarray | None]  # of some rows: their vectors, and values to sum over ratings
 Tile = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]  # rows (n), M (n, w, k), t (n, w), W (n, w)
 
 
@@ -50,22 +52,44 @@ def moments_of(vectors: np.ndarray, target: np.ndarray, weight: np.ndarray | Non
 
 
 @dataclass(frozen=True)
+class Others:
+    """The other side's rows, one for each column of the tiles and a last one of zeros for the padding."""
+
+    vectors: np.ndarray  # (columns + 1, k), along the axes of `basis`
+    summed: np.ndarray | None  # (columns + 1, m)
+    basis: np.ndarray | None  # orthogonal
+
+    @classmethod
+    def joined(cls, count: int, views: Iterable[View], basis: np.ndarray | None = None) -> "Others":
+        """From one or more runs of rows. Each is copied once, to its place, so memory holds a single table."""
+        views = iter(views)
+        first, start = next(views), 0
+        table = aligned_zeros(count + 1, first[0].shape[1])
+        sums = None if first[1] is None else np.zeros((count + 1, first[1].shape[1]), F32)
+        for vectors, summed in chain([first], views):
+            place = slice(start, start := start + len(vectors))
+            table[place] = vectors if basis is None else vectors @ basis
+            if sums is not None:
+                sums[place] = summed
+        return cls(table, sums, basis)
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What a block of rows has rated: the other side's vectors, with a target and a weight for each slot."""
 
     tiles: Tiles
     counts: np.ndarray  # ratings in each row, empty and long rows included
-    vectors: np.ndarray  # (columns, k)
+    others: Others
     target: np.ndarray
     weight: np.ndarray | None = None
-    summed: np.ndarray | None = None  # (columns, m)
     long_rows: Moments | None = None
 
     def totals(self) -> np.ndarray:
-        """(rows, m): the sum of `summed` over each row's ratings."""
-        assert self.summed is not None
-        totals = np.zeros((len(self.counts), self.summed.shape[1]), F32)
-        totals[self.tiles.rows] = self.tiles.sum_by_row(_padded(self.summed))
+        """(rows, m): the sum of the others' `summed` over each row's ratings."""
+        assert self.others.summed is not None
+        totals = np.zeros((len(self.counts), self.others.summed.shape[1]), F32)
+        totals[self.tiles.rows] = self.tiles.sum_by_row(self.others.summed)
         if self.long_rows:
             totals[self.long_rows.rows] = self.long_rows.totals
         return totals
@@ -78,43 +102,36 @@ class Evidence:
         scale: np.ndarray,
         descent: Descent,
         pull: np.ndarray | None = None,
-        basis: np.ndarray | None = None,
     ) -> tuple[np.ndarray, float]:
         """Descend from `start` (rows, k). Returns the new rows and Σ w (t − m·x)².
 
-        `scale` is the preconditioner: an estimate of the diagonal of MᵀWM + diag(d). With an orthogonal `basis`,
+        `scale` is the preconditioner: an estimate of the diagonal of MᵀWM + diag(d). Where the others have a basis,
         `diagonal`, `scale` and `pull` are given along its axes.
         """
+        basis = self.others.basis
         solution = start.astype(F32) if basis is None else start @ basis
         diagonal, scale = (np.broadcast_to(values, start.shape) for values in (diagonal, scale))
         unrated = self.counts == 0
         solution[unrated] = 0 if pull is None else pull[unrated] / diagonal[unrated]
         error = 0.0
-        for rows, vectors, target, weight in self._gathered(basis):
+        for rows, vectors, target, weight in self._gathered():
             prior = diagonal[rows], None if pull is None else pull[rows]
             solution[rows], residual = _descend(solution[rows], vectors, target, weight, prior, scale[rows], descent)
             error += float(np.vdot(residual, residual if weight is None else residual * weight))
         return (solution if basis is None else solution @ basis.T), error
 
-    def _gathered(self, basis: np.ndarray | None) -> Iterator[Tile]:
-        padded = _padded(self.vectors, basis)
-        size = min(_TILE_SLOTS, _TILE_BYTES // padded[0].nbytes)
+    def _gathered(self) -> Iterator[Tile]:
+        """Each tile's vectors overwrite those of the one before."""
+        table, columns = self.others.vectors, self.tiles.columns
+        size, rank = min(_TILE_SLOTS, _TILE_BYTES // table[0].nbytes), table.shape[1]
+        room = aligned_zeros(max(min(size, len(columns)), self.tiles.widths.max(initial=0)), rank)
         for rows, slots in self.tiles.rectangles(size):
             shape = rows.stop - rows.start, -1
-            vectors = padded.take(self.tiles.columns[slots].reshape(shape), axis=0, mode="clip")
+            vectors = table.take(columns[slots], 0, room[: slots.stop - slots.start], "clip").reshape(*shape, rank)
             weight = None if self.weight is None else self.weight[slots].reshape(shape)
             yield self.tiles.rows[rows], vectors, self.target[slots].reshape(shape), weight
         if self.long_rows:
-            yield self.long_rows.tile(basis)
-
-
-def _padded(vectors: np.ndarray, basis: np.ndarray | None = None) -> np.ndarray:
-    padded = np.zeros((len(vectors) + 1, vectors.shape[1]), F32)
-    if basis is None:
-        padded[:-1] = vectors
-    else:
-        np.matmul(vectors, basis, out=padded[:-1])
-    return padded
+            yield self.long_rows.tile(self.others.basis)
 
 
 def _descend(

@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.engine.base import Channel
 from recsys_spark.ingest.dataset import Facts
 from recsys_spark.kernels.arrays import F32, keep_entries, row_dots, row_of_entry, unit_rows
-from recsys_spark.kernels.pairs import largest_by_row
+from recsys_spark.kernels.pairs import dense_product, largest_by_row
 from recsys_spark.kernels.projection import project
 from recsys_spark.kernels.ranking import contains
 from recsys_spark.kernels.topn import NONE, Ranked, best_of, merge, strike_out, top_n
@@ -44,7 +44,8 @@ class Blend(Scorer):
     appeal: np.ndarray  # interest vectors and era shares
     era_edges: np.ndarray | None
     history_tastes: np.ndarray  # of all items
-    tastes: np.ndarray  # content vectors, and the logarithm of count^b
+    tastes: np.ndarray  # content vectors
+    boost: np.ndarray  # count^b
     liking: np.ndarray | None  # rating vectors, mean and 1, scaled to give minus the logit
     interest: Regression | None
 
@@ -60,16 +61,18 @@ class Blend(Scorer):
             if self.liking is None
             else np.hstack([users.of("rating", "factors"), ones, users.of("rating", "bias")[:, None]])
         )
-        return picked, np.hstack(appeal), np.hstack([taste, ones]), liking
+        return picked, np.hstack(appeal), taste, liking
 
-    def _combined(self, linked: np.ndarray, vectors: list, product: Product, counts: np.ndarray) -> np.ndarray:
+    def _combined(self, linked: np.ndarray, vectors: list, product: Product, items: np.ndarray | slice) -> np.ndarray:
         appeal, taste, liking = vectors
         score = linked
         if appeal.shape[1]:
             score += product(appeal, self.appeal)
-        np.maximum(score, ((counts + 0.5) * _FLOOR / self.facts.users).astype(F32), out=score)
-        tilt = product(taste, self.tastes)
-        score *= np.exp(tilt, out=tilt)
+        np.maximum(score, ((self.counts[items] + 0.5) * _FLOOR / self.facts.users).astype(F32), out=score)
+        score *= self.boost[items]
+        if taste.shape[1]:
+            tilt = product(taste, self.tastes)
+            score *= np.exp(tilt, out=tilt)
         if self.liking is not None:
             odds = product(liking, self.liking)
             with np.errstate(over="ignore"):
@@ -80,14 +83,14 @@ class Blend(Scorer):
 
     def scores(self, users: Users) -> np.ndarray:
         picked, *vectors = self.parts_of(users)
-        return self._combined((picked @ self.links).toarray(), vectors, lambda u, v: u @ v.T, self.counts)
+        return self._combined(dense_product(picked, self.links), vectors, lambda u, v: u @ v.T, slice(None))
 
     def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """The terms of the sum in `pick`, which the other factors scale alike; without a sum, those of the affinity."""
         own = user.ratings.indices
         picked, rank = picks(user.ratings, self.facts).data, self.interest.factors.shape[1] if self.interest else 0
         if not self.links.nnz and not self.appeal.shape[1]:
-            return np.asarray(self.tastes[items, :-1] @ self.history_tastes[own].T * picked)
+            return np.asarray(self.tastes[items] @ self.history_tastes[own].T * picked)
         credits = self.links[own][:, items].toarray().T * picked
         if self.interest:
             credits = credits + self.interest.terms(user.ratings, self.appeal[items, :rank])
@@ -100,7 +103,7 @@ class Blend(Scorer):
 
     def only(self, items: np.ndarray) -> "Blend":
         """The same scores, for these items alone."""
-        columns = {name: getattr(self, name)[items] for name in ("counts", "appeal", "tastes")}
+        columns = {name: getattr(self, name)[items] for name in ("counts", "appeal", "tastes", "boost")}
         return replace(
             self, links=self.links[:, items], liking=None if self.liking is None else self.liking[items], **columns
         )
@@ -137,7 +140,7 @@ class Blend(Scorer):
         def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
             return row_dots(left[user], right[items[found]])
 
-        weights[found] = self._combined(weights[found], vectors, product, self.counts[items[found]])
+        weights[found] = self._combined(weights[found], vectors, product, items[found])
         return best_of(items, weights, n)
 
 
@@ -158,7 +161,7 @@ def build(model: Model, weights: Mapping[str, float], *, with_liking: bool = Tru
     if weights.get("content"):
         tastes = unit_rows(project(model.part("features").items["dense"], _TASTE_WIDTH))
         tastes = tastes - (counts @ tastes / counts.sum()).astype(F32)
-    boost = weights.get("popularity", 0) * np.log((counts + 1) / (counts.max() + 1))
+    boost = (((counts + 1) / (counts.max() + 1)) ** weights.get("popularity", 0)).astype(F32)
 
     liking = None
     if with_liking and not data.facts.implicit:
@@ -166,9 +169,20 @@ def build(model: Model, weights: Mapping[str, float], *, with_liking: bool = Tru
         liking = (np.column_stack([rated.factors, rated.means - centre, np.ones(size)]) / -spread).astype(F32)
         inputs = inputs | rated.inputs
     edges = np.array(used["eras"].facts["edges"]) if "eras" in used else None
-    weighted_tastes = np.column_stack([tastes * weights.get("content", 0), boost]).astype(F32)
+    weighted_tastes = (tastes * weights.get("content", 0)).astype(F32)
     return Blend(
-        source, inputs, data.facts, counts, links, np.hstack(appeal), edges, tastes, weighted_tastes, liking, regression
+        source,
+        inputs,
+        data.facts,
+        counts,
+        links,
+        np.hstack(appeal),
+        edges,
+        tastes,
+        weighted_tastes,
+        boost,
+        liking,
+        regression,
     )
 
 

@@ -31,18 +31,20 @@ class Classic(Objective):
     def view(self, state: Cell) -> tuple[np.ndarray, None]:
         return state["factors"], None
 
+    def basis(self) -> np.ndarray:
+        # Along the axes of the other side's Gram matrix, a row's MᵀM is close to diagonal.
+        return principal_axes(self.gram)[1]
+
     def terms(self, values: np.ndarray, of_item: Lookup) -> tuple[np.ndarray, None]:
         return values - of_item(self.means), None
 
     def update(self, side: Side, evidence: Evidence, state: Cell | None, known: Cell | None) -> tuple[Cell, Cell]:
-        # Along the axes of the other side's Gram matrix, a row's MᵀM is close to diagonal.
         energy, axes = principal_axes(self.gram)
         counts, penalty = evidence.counts[:, None].astype(F32), F32(self.penalty)
         factors, error = evidence.solve(
             state["factors"] if state else np.zeros((len(counts), len(axes)), F32),
             diagonal=np.asarray(penalty),
             scale=counts * energy + penalty if self.descent.conjugate else np.ones(1, F32),
-            basis=axes,
             descent=replace(self.descent, steps=steps_from(state, self.descent.steps)),
         )
         squares = np.square(factors).sum(dtype=np.float64)

@@ -15,7 +15,7 @@ from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
 from recsys_spark.ingest.dataset import Facts
 from recsys_spark.kernels.arrays import F32, gram, row_of_entry, with_data
-from recsys_spark.kernels.solve import Descent, Evidence
+from recsys_spark.kernels.solve import Descent, Evidence, Others
 from recsys_spark.kernels.tiles import Tiles
 from recsys_spark.models import blend, features
 from recsys_spark.models.model import Model
@@ -55,7 +55,7 @@ def _on_ratings(x: np.ndarray, ratings: csr_matrix, settings: Settings) -> tuple
     means = (np.bincount(user, ratings.data, len(counts)) / counts).astype(F32)
     tiles = Tiles.pack(with_data(ratings, ratings.data - means[user]))
     evidence, penalties = (
-        Evidence(tiles, counts, x, tiles.values, summed=np.square(x)),
+        Evidence(tiles, counts, Others.joined(len(x), [(x, np.square(x))]), tiles.values),
         _penalties(x.shape[1], settings),
     )
     solve = partial(evidence.solve, np.zeros((len(counts), x.shape[1]), F32), diagonal=penalties)

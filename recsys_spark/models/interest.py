@@ -38,6 +38,9 @@ class Interest(Objective):
     def view(self, state: Cell) -> tuple[np.ndarray, None]:
         return state["factors"], None
 
+    def basis(self) -> np.ndarray:
+        return principal_axes(self.gram)[1]
+
     def terms(self, values: np.ndarray, of_item: Lookup) -> tuple[np.ndarray, np.ndarray]:
         # Every pair already counts once, with target 0, through `gram`; a pick adds the difference.
         weight = F32(self.confidence) * strength(values, self.facts)
@@ -51,7 +54,6 @@ class Interest(Objective):
             state["factors"] if state else np.zeros((len(evidence.counts), len(axes)), F32),
             diagonal=diagonal,
             scale=evidence.counts[:, None].astype(F32) * rated_energy + diagonal,
-            basis=axes,
             descent=Descent(steps_from(state, self.steps)),
         )
         sums = {"error": error, "gram": gram(factors), "rated": gram(factors, evidence.counts)}

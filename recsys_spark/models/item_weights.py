@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest.dataset import Dataset, Facts
 from recsys_spark.kernels import pairs
-from recsys_spark.kernels.arrays import F32, keep_entries, row_of_entry, with_data
+from recsys_spark.kernels.arrays import F32, keep_entries, order_within_rows, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
 from recsys_spark.models.item_sums import summed_rows
 from recsys_spark.models.model import Model
@@ -19,6 +19,7 @@ from recsys_spark.models.scorers import strength
 _WEIGHTS_KEPT, _LINKS_KEPT = 80, 40
 _TIMED_WINDOW, _WIDEST_WINDOW, _PAIR_BUDGET = 3, 30, 40_000_000
 _SHRINK, _SOURCE_SHARE = 5.0, 0.7
+_DRAW_BITS = 20
 
 
 def picks(ratings: csr_matrix, facts: Facts) -> csr_matrix:
@@ -71,15 +72,12 @@ def entry_draws(history: Cell, item_hashes: np.ndarray, seed: int) -> np.ndarray
 
 def time_order(history: Cell, draws: np.ndarray) -> np.ndarray:
     """Sorts entries by user, then by time; ties, and entries without a time, fall in the order of their draws."""
-    ratings = history["ratings"]
-    user = row_of_entry(ratings)
-    if "times" not in history or not ratings.nnz:
-        return np.argsort(user + draws)
-    # Two float keys in one: the time's rank within the block is exact, where the time itself would not be.
-    times = np.nan_to_num(history["times"], nan=-np.inf)
-    moment = np.unique(times, return_inverse=True)[1]
-    by_time = np.argsort(moment + draws)
-    return by_time[np.argsort(user[by_time].astype(np.min_scalar_type(ratings.shape[0])), kind="stable")]
+    times = np.nan_to_num(history["times"], nan=-np.inf) if "times" in history else np.zeros(len(draws))
+    # Both in one key. A float's bits order like the float once a negative one's are flipped, and the draw takes the
+    # place of the last few, which leaves a date of this century exact to a second.
+    bits = (times + 0.0).view(np.int64)
+    moment = ((bits ^ ((bits >> 63) & (2**63 - 1))) >> _DRAW_BITS + 1) + (1 << 62 - _DRAW_BITS)
+    return order_within_rows(history["ratings"], moment << _DRAW_BITS | (draws * 2**_DRAW_BITS).astype(np.int64))
 
 
 def _count_windows(

@@ -14,6 +14,7 @@ from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Letter, keep
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.sweeps import Fit, Objective, alternate, solve_users
+from recsys_spark.engine.workers import one_blas_thread
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.dataset import Dataset
 from recsys_spark.models.part import Part
@@ -56,7 +57,7 @@ class Model:
 
     def part(self, name: str) -> Part:
         if name not in self.parts or self.parts[name].facts.get("settings", {}) != self._settings_of(name):
-            with self.stages(self.trainers[name].stage):
+            with self.stages(self.trainers[name].stage), one_blas_thread():
                 self.put(name, self.trainers[name].train(self))
         return self.parts[name]
 
@@ -104,7 +105,7 @@ class Model:
     @property
     def main_part(self) -> str:
         """The part behind `predictions`, `user_factors` and `item_factors`."""
-        return "interest" if self.data.facts.implicit else "rating"
+        return main_part(self.data.facts.implicit)
 
     def alternate(self, objective: Objective, items: Cell, sweeps: int, **known: Any) -> Fit:
         limits: dict[str, Any] = {"sweeps": sweeps, "tolerance": self.settings.model.tolerance}
@@ -117,6 +118,10 @@ class Model:
         users = self.data.engine.run(_keep_without_bias, state=state).kept("users")
         self.data.engine.release(state)
         return users
+
+
+def main_part(implicit: bool) -> str:
+    return "interest" if implicit else "rating"
 
 
 def _with_zero_bias(state: Cell) -> Cell:

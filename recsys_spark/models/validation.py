@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.pairs import dense_product
 from recsys_spark.kernels.topn import NONE
 from recsys_spark.models import blend, item_weights, popular
 from recsys_spark.models.model import Model
@@ -50,7 +51,9 @@ def _signal(trial: Model, panel: Panel, name: str) -> Signal:
         picked, appeal, taste, _ = scorer.parts_of(users[batch])
         if name == "content":
             return np.asarray(taste @ scorer.tastes.T)
-        return np.asarray((appeal @ scorer.appeal.T if appeal.shape[1] else (picked @ scorer.links).toarray()) * liking)
+        return np.asarray(
+            (appeal @ scorer.appeal.T if appeal.shape[1] else dense_product(picked, scorer.links)) * liking
+        )
 
     return scores
 

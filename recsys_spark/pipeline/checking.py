@@ -21,7 +21,6 @@ from recsys_spark.progress import Stages
 
 
 def check(spark: SparkSession, choices: Choices) -> str:
-    """Check the input, the settings and the executors. Trains nothing."""
     settings, stages = loading.resolve(choices), Stages(spark)
     inputs = Inputs(spark, settings, stages, None)
     ratings, items, rule_tables = inputs.table("ratings"), inputs.table("items"), inputs.rule_tables()
@@ -29,7 +28,7 @@ def check(spark: SparkSession, choices: Choices) -> str:
     assert ratings is not None
     with stages("checking the executors"):
         versions = executor_versions(spark, planning.cluster_cores(spark))
-    with closing(planning.start_engine(spark, inputs.most_rows, settings.engine)) as engine:
+    with closing(planning.start_engine(spark, inputs.size, settings, probed=True)) as engine:
         model = training.prepare(engine, ratings, items, settings, stages)
         lines = [(f"Columns of the {name}", _pairs(facts["columns"], " = ")) for name, facts in inputs.facts.items()]
         lines += _about_ratings(model)

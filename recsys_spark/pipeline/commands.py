@@ -29,7 +29,6 @@ from recsys_spark.storage import Folder
 
 
 def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Everything: train, predict, find neighbours and make lists."""
     job = Job(spark, "run", loading.resolve(choices), run_id)
     pairs, users = job.inputs.table("pairs"), job.inputs.table("users")
 
@@ -51,7 +50,6 @@ def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
 
 
 def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Train, and publish the model only."""
     job = Job(spark, "train", loading.resolve(choices), run_id)
     return _from_ratings(
         job, lambda model, _: Product(training.train(model), {"item_stats": store.item_stats(model)}, with_model=True)
@@ -59,7 +57,6 @@ def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
 
 
 def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Score pairs with a saved model."""
     job, stored = _with_model(spark, "predict", choices, run_id)
     pairs = job.inputs.table("pairs")
 
@@ -67,11 +64,10 @@ def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcom
         model = stored.load(engine, job.stages)
         return Product(model, {"predictions": predictions.predict(model, pairs)})
 
-    return job.execute(work, stored.rows)
+    return job.execute(work)
 
 
 def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Make lists from a saved model. Newer ratings are merged with its history and folded in, without retraining."""
     job, stored = _with_model(spark, "recommend", choices, run_id)
     ratings, users, rule_tables = job.inputs.table("ratings"), job.inputs.table("users"), job.inputs.rule_tables()
 
@@ -81,11 +77,10 @@ def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Outc
         lists = recommendations.recommend(model, Rules.of(model, rule_tables), users)
         return Product(model, {"recommendations": lists.recommendations}, {"lists": lists.figures})
 
-    return job.execute(work, stored.rows)
+    return job.execute(work)
 
 
 def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Find similar items with a saved model."""
     job, stored = _with_model(spark, "neighbors", choices, run_id)
     rule_tables = job.inputs.rule_tables()
 
@@ -93,7 +88,7 @@ def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Outc
         model = stored.load(engine, job.stages)
         return Product(model, {"item_neighbors": similar.neighbors(model, Rules.of(model, rule_tables))})
 
-    return job.execute(work, stored.rows)
+    return job.execute(work)
 
 
 def _from_ratings(job: Job, make: Callable[[Model, Rules], Product]) -> Outcome:
@@ -146,4 +141,5 @@ def _with_model(
     job = Job(spark, command, stored.settings, run_id)
     job.inputs.keep_apart(stored.folder.uri, "model")
     job.inputs.facts["model"] = {"rows": 0, "content": stored.fingerprint}
+    job.inputs.size = stored.size
     return job, stored

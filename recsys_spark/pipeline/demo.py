@@ -15,7 +15,6 @@ _SHOWN, _PLACES = 3, 5
 
 
 def demo(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Run on generated movie ratings, and print a few lists and neighbours by title."""
     world = MovieWorld(users=2000, items=800, ratings=80_000)
     ratings, items = world.ratings(), world.items()
     with tempfile.TemporaryDirectory() as folder:

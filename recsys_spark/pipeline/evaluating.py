@@ -20,8 +20,6 @@ from recsys_spark.redaction import redact
 
 
 def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Compare the methods on held-out ratings."""
-
     def compare(model: Model, rules: Rules, split: splits.Split) -> Product:
         figures = comparison.compare(model, rules, split.test)
         notes = {"split": split.name, "liked_from": round(liked_from(model), 9), "metrics": figures}
@@ -31,8 +29,6 @@ def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Outco
 
 
 def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
-    """Search settings on held-out ratings, and write the best as a config file."""
-
     def search(model: Model, rules: Rules, split: splits.Split) -> Product:
         best, trials = tuning.search(model, rules, split.test, lambda changes: loading.resolve(choices, changes))
         kept = {key: value for key, value in choices.items() if not key.startswith(("paths.", "tune."))}

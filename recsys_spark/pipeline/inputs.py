@@ -11,9 +11,10 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from recsys_spark.config.settings import Settings
+from recsys_spark.engine.size import Size, size_of
 from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import columns, sources
-from recsys_spark.ingest.names import label
+from recsys_spark.ingest.names import RATINGS, label
 from recsys_spark.lists import rules
 from recsys_spark.progress import Stages
 from recsys_spark.storage import Folder
@@ -21,6 +22,11 @@ from recsys_spark.storage import Folder
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _checksum(frame: DataFrame) -> int | None:
+    """A sum of row hashes: the same rows give the same one, in any order and in any files."""
+    return frame.agg(sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))).collect()[0][0]
 
 
 class Inputs:
@@ -31,6 +37,7 @@ class Inputs:
         self._checksums = checksums
         self._spark, self._settings, self._stages, self._output = spark, settings, stages, output
         self.facts: dict[str, dict[str, Any]] = {}
+        self.size = Size()  # of the largest table that goes to the users' blocks
 
     def table(self, name: str) -> DataFrame | None:
         """The table with the standard column names, if its path is set."""
@@ -45,13 +52,12 @@ class Inputs:
                 for file in given.inputFiles()[:1]:
                     self.keep_apart(unquote(file).rpartition("/")[0], name)
             frame = columns.standard(given, name, settings)
-            # A sum of row hashes: the same rows give the same fingerprint, in any order and in any files.
-            checksum = sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))
-            rows, content = (
-                frame.agg(sf.count(sf.lit(1)), checksum).collect()[0] if self._checksums else (frame.count(), None)
-            )
+            size = size_of(frame, ratings=name in RATINGS)
+            content = _checksum(frame) if self._checksums else None
+        if not name.endswith("items"):
+            self.size = self.size.with_room_for(size)
         self.facts[name] = {
-            "rows": rows,
+            "rows": size.rows,
             "content": digest([frame.dtypes, content]),
             "columns": columns.understood(given, name, settings),
         }
@@ -63,11 +69,6 @@ class Inputs:
     @property
     def fingerprint(self) -> str:
         return digest(self.facts)
-
-    @property
-    def most_rows(self) -> int:
-        """Of the tables that go to the users' blocks."""
-        return max((facts["rows"] for name, facts in self.facts.items() if not name.endswith("items")), default=0)
 
     def _keep_apart_from(self, location: str, name: str) -> None:
         if not sources.catalog_name(self._spark, location) and not location.startswith("jdbc:"):

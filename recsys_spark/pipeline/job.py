@@ -49,7 +49,7 @@ class Job:
         self.inputs = Inputs(spark, settings, self.stages, self.run.output, checksums=run_id is not None)
         self._may_be_retried = run_id is not None
 
-    def execute(self, work: Callable[[Engine], Product], stored_rows: int = 0, warm_from: str = "") -> Outcome:
+    def execute(self, work: Callable[[Engine], Product], warm_from: str = "") -> Outcome:
         """Do the work and publish it, unless this run is already whole. Call once the inputs are open."""
         run, settings = self.run, self.settings
         run.claim_output()
@@ -64,17 +64,17 @@ class Job:
                 written = whole[0]
             else:
                 name = digest([fingerprint, warm_from, settings.as_dict()["engine"], __version__])
-                written = self._attempt(work, fingerprint, max(stored_rows, self.inputs.most_rows), name)
+                written = self._attempt(work, fingerprint, name)
             self._clear_scratch()
         return self._announce(written)
 
-    def _attempt(self, work: Callable[[Engine], Product], fingerprint: str, rows: int, name: str) -> runs.Written:
+    def _attempt(self, work: Callable[[Engine], Product], fingerprint: str, name: str) -> runs.Written:
         run = self.run
         retention.remove_unfinished(run.output, run.attempts())
         run.mark(run.scratch)
         engine = None
         try:
-            engine = start_engine(self.spark, rows, self.settings.engine, self._working_folder() / name)
+            engine = start_engine(self.spark, self.inputs.size, self.settings, self._working_folder() / name)
             with explained():
                 written = self._write(work(engine), fingerprint)
         except BaseException as error:

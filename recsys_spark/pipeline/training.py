@@ -9,6 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
+from recsys_spark.engine.size import Size
 from recsys_spark.ingest.dataset import ingest
 from recsys_spark.ingest.items import ItemTable
 from recsys_spark.models import features
@@ -64,7 +65,7 @@ class StoredModel:
         self._description = store.read_description(folder)
         trained = loading.resolve(self._description["settings"])
         self.settings = changed(trained, self._description["parts"], choices)
-        self.rows: int = self._description["facts"]["ratings"]
+        self.size = Size(self._description["facts"]["ratings"], self._description["facts"]["users"])
 
     def load(self, engine: Engine, stages: Stages) -> Model:
         with stages("loading the model"):

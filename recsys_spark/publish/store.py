@@ -19,7 +19,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.dataset import Catalog, Dataset, Facts
 from recsys_spark.ingest.ids import IdKind
-from recsys_spark.models.model import Model
+from recsys_spark.models.model import Model, main_part
 from recsys_spark.models.part import Part
 from recsys_spark.models.registry import untrained
 from recsys_spark.progress import Stages
@@ -127,7 +127,7 @@ def _by_item_number(source: Source) -> pa.Table:
 def restore_items(description: dict[str, Any], table: Callable[[str], Source]) -> tuple[Catalog, dict[str, Part]]:
     """The catalogue, and each part without its users."""
     held = {name: _by_item_number(table(name)) for name in description["tables"] if _is_by_item(name)}
-    stats, main = held["catalog"], _main_part(description)
+    stats, main = held["catalog"], main_part(description["facts"]["implicit"])
     item_table = held["item_table"].drop_columns("item_id") if "item_table" in held else None
     catalog = Catalog(ids.as_text(stats["item_id"]), stats["count"].to_numpy(), stats["mean"].to_numpy(), item_table)
     parts = {}
@@ -145,10 +145,6 @@ def _is_by_item(table: str) -> bool:
     return table.startswith(("item_", "catalog"))
 
 
-def _main_part(description: dict[str, Any]) -> str:
-    return "interest" if description["facts"]["implicit"] else "rating"
-
-
 def restore(
     description: dict[str, Any], table: Callable[[str], Source], engine: Engine, settings: Settings, stages: Stages
 ) -> Model:
@@ -160,7 +156,9 @@ def restore(
     mail = {
         name: engine.scatter(table(name), route).mail("rows") for name in description["tables"] if not _is_by_item(name)
     }
-    users = engine.run(partial(_restore_users, layout, _main_part(description), len(catalog)), **mail)
+    users = engine.run(
+        partial(_restore_users, layout, main_part(description["facts"]["implicit"]), len(catalog)), **mail
+    )
     engine.release(*mail.values())
     model = untrained(Dataset(engine, users.kept("history"), catalog, facts, settings.engine.row_cap), settings, stages)
     model.parts = {

@@ -71,11 +71,10 @@ def test_a_sweep_does_not_shuffle_the_ratings(spark, tmp_path, monkeypatch):
     engine = {"engine": {"blocks": 3, "exchange": "shuffle", "scratch": str(tmp_path)}}
     Recommender(SMALL_TEXTBOOK | {"model.sweeps": 1} | engine).fit(spark.createDataFrame(RATINGS)).close()
 
-    assert len(plans) == 2
-    for half_sweep in plans:
-        (to_ratings,) = [path for path in paths(half_sweep) if "In-memory" in path[-1] or "InMemory" in path[-1]]
-        assert not any("Exchange" in node for node in to_ratings)
-        assert all(any("Exchange" in node for node in path) for path in paths(half_sweep) if path != to_ratings)
+    for half_sweep, held in zip(plans, [2, 3], strict=True):  # the ratings and each side's state, once it has one
+        cached = [path for path in paths(half_sweep) if "In-memory" in path[-1] or "InMemory" in path[-1]]
+        assert len(cached) == held
+        assert all(any("Exchange" in node for node in path) != (path in cached) for path in paths(half_sweep))
 
 
 @pytest.mark.parametrize("name", ["files", "shuffle"])

@@ -16,11 +16,10 @@ from recsys_spark.config import loading
 from recsys_spark.engine.executors import executor_versions
 from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.errors import explained
-from recsys_spark.ingest.sources import SESSION_SETTINGS
 from recsys_spark.pipeline import training
 from recsys_spark.pipeline.inputs import Inputs
 from recsys_spark.progress import Stages
-from recsys_spark.session import with_settings
+from recsys_spark.session import SESSION_SETTINGS, with_settings
 from tests.helpers import ROOT, latest, manifest, movies, published
 
 DAY = 86_400

@@ -37,3 +37,10 @@ def test_window_pairs_equal_a_loop(seed, window):
         for (here, a), (there, b) in combinations(enumerate(row.indices), 2):
             expected[[a, b], [b, a]] += (there - here <= window) / min(row.nnz, 2 * window + 1) ** 0.5
     np.testing.assert_allclose(pairs.window_pairs(matrix, np.arange(matrix.nnz), window).toarray(), expected, atol=1e-5)
+
+
+@given(st.integers(0, 999), st.floats(0, 0.5), st.booleans())
+def test_the_dense_product_equals_the_plain_one(seed, density, weighted):
+    left, right = picks(seed, density), sparse.random(12, 7, 0.4, "csr", np.float32, random_state=seed)
+    left.data += weighted * np.arange(left.nnz)
+    np.testing.assert_allclose(pairs.dense_product(left, right), left.toarray() @ right.toarray(), rtol=1e-5)

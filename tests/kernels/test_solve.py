@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from recsys_spark.kernels.solve import Descent, Evidence
+from recsys_spark.kernels.solve import Descent, Evidence, Others
 from recsys_spark.kernels.tiles import Tiles
 
 
@@ -15,13 +15,10 @@ def test_enough_steps_equal_exact_solves(seed, rows, columns, rank, weighted, ro
     diagonal = rng.uniform(0.5, 2, (rows, rank)).astype(np.float32)
     basis = np.linalg.qr(rng.normal(size=(rank, rank)))[0].astype(np.float32) if rotated else None
     tiles = Tiles.pack(ratings)
-    evidence = Evidence(
-        tiles, np.diff(ratings.indptr), vectors, tiles.values, tiles.values + 1 if weighted else None, vectors
-    )
+    others = Others.joined(columns, [(run, run) for run in np.array_split(vectors, 3)], basis)
+    evidence = Evidence(tiles, np.diff(ratings.indptr), others, tiles.values, tiles.values + 1 if weighted else None)
 
-    solved, error = evidence.solve(
-        pull * 0, diagonal=diagonal, scale=diagonal, pull=pull, basis=basis, descent=Descent(40)
-    )
+    solved, error = evidence.solve(pull * 0, diagonal=diagonal, scale=diagonal, pull=pull, descent=Descent(40))
 
     axes, expected_error = basis if rotated else np.eye(rank), 0
     for row in range(rows):
