@@ -62,12 +62,13 @@ class MemoryEngine(Engine):
         self._cells.clear()
 
 
-def collect_table(source: Source) -> pa.Table:
-    """A table's rows on the driver. The caller bounds their number."""
+def collect_table(source: Source, most: int | None = None) -> pa.Table:
+    """A table's rows on the driver, or the first `most`. Without that, the caller bounds their number."""
     if isinstance(source, pa.Table):
-        return source
-    if files := PlainParquet.behind(source):
+        return source[:most]
+    if (files := PlainParquet.behind(source)) and (most is None or files.rows <= most):
         return pa.Table.from_batches(files.batches(), files.schema)
+    source = source if most is None else source.limit(most)
     if hasattr(type(source), "toArrow"):
         return source.toArrow()
     rows = source.mapInArrow(_serialize_pieces, "piece binary").collect()  # Spark 3.5

@@ -21,7 +21,7 @@ MOST_ITEMS = 20_000_000
 
 def gather_rows(source: Source, name: str) -> pa.Table:
     """A table that has at most one row for each item, on the driver."""
-    table = collect_table(source if isinstance(source, pa.Table) else source.limit(MOST_ITEMS + 1))
+    table = collect_table(source, MOST_ITEMS + 1)
     if len(table) > MOST_ITEMS:
         raise InputError(f"The {name} have more than {MOST_ITEMS:,} rows, which is the limit.")
     return table

@@ -28,6 +28,7 @@ from recsys_spark.progress import Stages
 
 FEWEST_JUDGES = 30
 _ONE_BLOCK_UP_TO, _WHOLE_UP_TO, _SAMPLE = 300_000, 1_200_000, 600_000  # ratings
+_WHOLE_NUMBERS, _SAMPLED_NUMBERS = 16_000_000, 3_000_000  # in the users' vectors
 _JUDGES, _HELD_OUT = 3000, 0.2
 _DEPTH, _CANDIDATES = 30, 200  # nDCG at 30 is steadier than at 10
 
@@ -89,7 +90,7 @@ class Panel:
 def hold_out(model: Model, *, split: bool = False) -> tuple[Model, Panel]:
     """A model of the sample without the judges' held-out rows, and the judges. `split` uses two threads."""
     data, seed = model.data, model.settings.seed
-    history = _sample(data, seed)
+    history = _sample(data, model.settings.model.rank, seed)
     ratings, user = history["ratings"], row_of_entry(history["ratings"])
     sizes, luck = np.diff(ratings.indptr), uniform(hash_text(history["user_id"]), seed + 3)
     judging = np.zeros(len(sizes), bool)
@@ -128,9 +129,11 @@ def hold_out(model: Model, *, split: bool = False) -> tuple[Model, Panel]:
     )
 
 
-def _sample(data: Dataset, seed: int) -> Cell:
+def _sample(data: Dataset, rank: int, seed: int) -> Cell:
+    ratings, numbers = data.facts.ratings, data.facts.users * rank
     # Never so few users that none is left, however many ratings each has.
-    share = 1.0 if data.facts.ratings <= _WHOLE_UP_TO else max(_SAMPLE / data.facts.ratings, 20 / data.facts.users)
+    share = max(min(_SAMPLE / ratings, _SAMPLED_NUMBERS / numbers), 20 / data.facts.users)
+    share = 1.0 if ratings <= _WHOLE_UP_TO and numbers <= _WHOLE_NUMBERS else share
     step = data.engine.run(partial(_sample_users, share, seed + 2), history=data.history)
     sample = cells.concat(list(step.reports()))
     return histories.users_of(sample, ids.text_order(sample["user_id"]))
