@@ -1,130 +1,77 @@
-"""Time recsys-spark beside MLlib ALS, in one run: python -m benchmarks.compare [WORK ...]."""
+"""Time recsys-spark beside MLlib ALS, in one run: python -m benchmarks.compare WORK ..."""
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks import mllib
+from benchmarks import harness, mllib
 from benchmarks.exact import exact_rmse
-from benchmarks.generate import generate
-from recsys_spark import Recommender
-from recsys_spark.models.registry import METHODS
-
-ROOT = Path(__file__).parent.parent
-TEXTBOOK, PENALTY = ROOT / "conf" / "textbook.toml", 30
+from benchmarks.harness import command, drain, process, timed
 
 
-def textbook_settings(rank):
-    return {"model.rank": rank, "model.regularization": PENALTY, "model.sweeps": mllib.SWEEPS, "model.tolerance": 0}
-
-
-def timed(work, *arguments):
-    start = time.monotonic()
-    result = work(*arguments)
-    return time.monotonic() - start, result
-
-
-def process(*command):
-    finished = subprocess.run([sys.executable, *map(str, command)], capture_output=True, text=True)
-    if finished.returncode:
-        sys.exit(finished.stderr)
-
-
-def our_run(ratings, output, *options):
-    process("-m", "recsys_spark", "run", "--ratings", ratings, "--output", output, *options)
-
-
-def textbook_options(options):
-    settings = textbook_settings(options.rank) | {"engine.exchange": options.exchange}
-    return ["--config", TEXTBOOK, *(f"--set={key}={value}" for key, value in settings.items())]
+def print_medians(options, repeats):
+    """Each repeat gives, for each work, MLlib's seconds and ours."""
+    times = {}
+    for repeat in repeats:
+        for name, pair in repeat.items():
+            times.setdefault(name, []).append(pair)
+            print(f"{name}: MLlib {pair[0]:.1f} s, recsys-spark {pair[1]:.1f} s", file=sys.stderr)
+    for name, pairs in times.items():
+        rival, ours = map(statistics.median, zip(*pairs, strict=True))
+        harness.row(f"{name}, rank {options.rank}", rival, ours, f"{rival / ours:.1f}x")
 
 
 def whole_processes(options, scratch):
-    ratings = options.data / "train"
-    rival = timed(process, ROOT / "benchmarks" / "mllib.py", ratings, scratch / "mllib", options.rank)[0]
-    textbook = timed(our_run, ratings, scratch / "textbook", *textbook_options(options))[0]
-    default = timed(our_run, ratings, scratch / "default", f"--set=engine.exchange={options.exchange}")[0]
-    return {"whole textbook run": (rival, textbook), "whole default run": (rival, default)}
+    data, engine = harness.data(options.data), {"engine.exchange": options.exchange}
+
+    def once(folder):
+        rival = process([sys.executable, mllib.__file__, data.train, folder / "mllib", options.rank])
+        runs = {"textbook": harness.textbook(options.rank) | engine, "default": engine}
+        paths = {"ratings": data.train, "items": options.items and data.items}
+        return {
+            f"whole {name} run": (rival, process(command("run", settings, **paths, output=folder / name)))
+            for name, settings in runs.items()
+        }
+
+    print_medians(options, (once(scratch / str(number)) for number in range(options.repeats)))
 
 
 def warm_session(options, scratch):
-    spark, ratings = mllib.session(), options.data / "train"
-    mllib.require_native_blas(spark)
-    settings = textbook_settings(options.rank) | {"engine.exchange": options.exchange}
+    spark, ratings = mllib.session(), harness.data(options.data).train
+    settings = harness.textbook(options.rank) | {"engine.exchange": options.exchange}
+    drain(mllib.fit(spark, min(ratings.iterdir()), options.rank, sweeps=2).recommendForAllUsers(10))
+    harness.warm_up(spark, ratings, settings)
 
-    def our_fit(path, **changes):
-        return Recommender(settings | changes, config=TEXTBOOK).fit(spark.read.parquet(str(path)))
+    def once():
+        rival_fit, rival = timed(mllib.fit, spark, ratings, options.rank)
+        rival_lists = timed(lambda: drain(rival.recommendForAllUsers(10)))[0]
+        fit, model = timed(harness.fit, spark, ratings, settings)
+        with model:
+            lists = timed(lambda: drain(model.recommend()))[0]
+        spark.catalog.clearCache()
+        return {"textbook training": (rival_fit, fit), "top 10 for all users": (rival_lists, lists)}
 
-    def drain(frame):
-        frame.write.format("noop").mode("overwrite").save()
-
-    first_part = min(ratings.iterdir())  # warms up the JVM and the Python workers, for both
-    drain(mllib.fit(spark, first_part, options.rank, sweeps=2).recommendForAllUsers(10))
-    with our_fit(first_part, engine={"blocks": mllib.CORES}) as model:
-        drain(model.recommend())
-    rival_fit, rival = timed(mllib.fit, spark, ratings, options.rank)
-    rival_lists = timed(lambda: drain(rival.recommendForAllUsers(10)))[0]
-    fit, model = timed(our_fit, ratings)
-    with model:
-        lists = timed(lambda: drain(model.recommend()))[0]
-    spark.catalog.clearCache()
-    return {"textbook training": (rival_fit, fit), "top 10 for all users": (rival_lists, lists)}
+    print_medians(options, (once() for _ in range(options.repeats)))
+    spark.stop()
 
 
 def accuracy(options, scratch):
-    test = options.data / "test"
-    our_run(options.data / "train", scratch, "--pairs", test, *textbook_options(options))
-    run = scratch / json.loads((scratch / "latest.json").read_text())["path"]
-    both = pd.read_parquet(test).merge(pd.read_parquet(run / "predictions"))
+    data = harness.data(options.data)
+    process(command("run", harness.textbook(options.rank), ratings=data.train, pairs=data.test, output=scratch))
+    both = pd.read_parquet(data.test).merge(pd.read_parquet(harness.latest(scratch) / "predictions"))
     ours = np.sqrt(np.mean((both.prediction - both.rating) ** 2))
-    print(f"test RMSE: {ours:.4f}; by exact solves {exact_rmse(options.data, options.rank, PENALTY, mllib.SWEEPS):.4f}")
-    return {}
-
-
-def methods(options, scratch):
-    """Each method's whole run, with item content; these have no rival."""
-    tables = [options.data / "train", "--items", options.data / "items.parquet"]
-    for method in METHODS:
-        seconds = timed(our_run, tables[0], scratch / method, *tables[1:], f"--set=recommend.method={method}")[0]
-        print(f"| `{method}` | {seconds:.0f} |", flush=True)
-    return {}
-
-
-WORK = {"methods": methods, "process": whole_processes, "warm": warm_session, "accuracy": accuracy}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", nargs="*", help=f"any of {', '.join(WORK)}; by default all")
-    parser.add_argument("--data", type=Path, default=ROOT / "benchmarks" / "data" / "9m", help="generated if absent")
-    parser.add_argument("--rank", type=int, default=64)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--exchange", default="auto")
-    options = parser.parse_args()
-    if not options.data.exists():
-        generate(options.data)
-    times = {}
-    for work in options.work or WORK:
-        for _ in range(1 if work in ("accuracy", "methods") else options.repeats):
-            with tempfile.TemporaryDirectory() as scratch:
-                for name, pair in WORK[work](options, Path(scratch)).items():
-                    times.setdefault(name, []).append(pair)
-                    print(f"{name}: MLlib {pair[0]:.1f} s, recsys-spark {pair[1]:.1f} s", file=sys.stderr)
-    print(
-        f"| rank {options.rank}, median of {options.repeats} | MLlib, s | recsys-spark, s | ratio |\n|---|---|---|---|"
-    )
-    for name, pairs in times.items():
-        rival, ours = map(statistics.median, zip(*pairs, strict=True))
-        print(f"| {name} | {rival:.1f} | {ours:.1f} | {rival / ours:.1f}x |")
+    exact = exact_rmse(data.train.parent, options.rank, harness.PENALTY, mllib.SWEEPS)
+    print(f"test RMSE: {ours:.4f}; by exact solves {exact:.4f}")
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="9m", help=harness.data.__doc__)
+    parser.add_argument("--items", action="store_true", help="give the whole runs the item table too")
+    parser.add_argument("--rank", type=int, default=64)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--exchange", default="auto")
+    harness.perform({"process": whole_processes, "warm": warm_session, "accuracy": accuracy}, parser)

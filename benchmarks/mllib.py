@@ -10,12 +10,14 @@ CORES = len(os.sched_getaffinity(0))
 SWEEPS = 10
 
 
-def session():
+def session(cores=CORES):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
-    builder = SparkSession.builder.master(f"local[{CORES}]").config("spark.driver.memory", "8g")
+    builder = SparkSession.builder.master(f"local[{cores}]").config("spark.driver.memory", "8g")
     builder = builder.config("spark.sql.shuffle.partitions", CORES).config("spark.ui.enabled", "false")
-    return builder.config("spark.ui.showConsoleProgress", "false").config("spark.log.level", "ERROR").getOrCreate()
+    spark = builder.config("spark.ui.showConsoleProgress", "false").config("spark.log.level", "ERROR").getOrCreate()
+    require_native_blas(spark)
+    return spark
 
 
 def require_native_blas(spark):
@@ -31,6 +33,5 @@ def fit(spark, ratings, rank, blocks=CORES, sweeps=SWEEPS):
 
 if __name__ == "__main__":
     spark = session()
-    require_native_blas(spark)
     fit(spark, sys.argv[1], int(sys.argv[3])).recommendForAllUsers(10).write.parquet(sys.argv[2])
     spark.stop()

@@ -58,6 +58,9 @@ class Channel:
         """The kept cells of all blocks, in block order. Only for engines whose tasks share storage."""
         return replace(self, delivery="everyone's")
 
+    def as_mail(self) -> "Channel":
+        return replace(self, delivery="list")
+
     def deliver(self, cells: list[Cell]) -> Cell | list[Cell]:
         return cells[0] if self.delivery == "one" else cells
 

@@ -53,8 +53,9 @@ class Rows:
             self.frame().write.parquet(folder.uri)
             return
         folder.local.mkdir(parents=True)
-        cells = Channel(self.channel.step, self.channel.name, "list")
-        self.engine.run_again(partial(_write_part, folder.local, self.schema, self._convert), cells=cells)
+        self.engine.run_again(
+            partial(_write_part, folder.local, self.schema, self._convert), cells=self.channel.as_mail()
+        )
 
 
 def _write_part(

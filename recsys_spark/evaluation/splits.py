@@ -11,7 +11,7 @@ from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Engine, Letter, Source, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import ids, intake
+from recsys_spark.ingest import ids, intake, requests
 from recsys_spark.ingest.dataset import Dataset, assemble
 from recsys_spark.ingest.history import seconds
 from recsys_spark.ingest.intake import Divide, Screened
@@ -28,13 +28,8 @@ class Split:
     test: Channel  # histories that have their own item lists
 
     def share_of_new_users(self) -> float:
-        sums = self.train.engine.run(_count_new_users, test=self.test, history=self.train.history).sums()
-        return float(sums["new"] / max(sums["users"], 1))
-
-
-def _count_new_users(block: int, test: Cell, history: Cell) -> Iterator[Letter]:
-    rows = ids.numbers_in(test["user_id"], history["user_id"])
-    yield report(users=len(rows), new=np.count_nonzero(rows == ids.UNKNOWN))
+        users, known = requests.known_users(self.train, self.test)
+        return (users - known) / max(users, 1)
 
 
 def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable | None, settings: Settings) -> Split:

@@ -7,6 +7,7 @@ from functools import partial
 import pyarrow as pa
 
 from recsys_spark.engine.base import Channel, Letter, Source, report, send
+from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.columns import id_type
 from recsys_spark.ingest.dataset import Dataset
@@ -34,6 +35,17 @@ def route(data: Dataset, source: Source, name: str) -> Request:
             kind.joined(asked, column, ("the ratings", f"the {name}"))
             types[column] = asked.arrow
     return Request(step.mail("pieces"), types)
+
+
+def known_users(data: Dataset, others: Channel) -> tuple[int, int]:
+    """How many users the cells of a channel name, and how many of them have ratings."""
+    sums = data.engine.run(_count_known, others=others.as_mail(), history=data.history).sums()
+    return int(sums["users"]), int(sums["known"])
+
+
+def _count_known(block: int, others: list[Cell], history: Cell) -> Iterator[Letter]:
+    rows = ids.numbers_in(ids.unite([cell["user_id"] for cell in others])[0], history["user_id"])
+    yield report(users=len(rows), known=int((rows != ids.UNKNOWN).sum()))
 
 
 def _route(name: str, blocks: int, table: pa.Table) -> Iterator[Letter]:

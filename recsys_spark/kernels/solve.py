@@ -13,8 +13,6 @@ import numpy as np
 from recsys_spark.kernels.arrays import F32, aligned_zeros, row_dots
 from recsys_spark.kernels.tiles import Tiles
 
-_TILE_BYTES = 1 << 22  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
-_TILE_SLOTS = 1 << 15
 _TINY = F32(1e-30)
 _SETTLED = F32(1e-10)  # of the first squared gradient
 
@@ -89,7 +87,8 @@ class Evidence:
         """(rows, m): the sum of the others' `summed` over each row's ratings."""
         assert self.others.summed is not None
         totals = np.zeros((len(self.counts), self.others.summed.shape[1]), F32)
-        totals[self.tiles.rows] = self.tiles.sum_by_row(self.others.summed)
+        for rows, _, summed in self.tiles.gather(self.others.summed):
+            totals[rows] = np.ones(summed.shape[1], F32) @ summed
         if self.long_rows:
             totals[self.long_rows.rows] = self.long_rows.totals
         return totals
@@ -121,15 +120,9 @@ class Evidence:
         return (solution if basis is None else solution @ basis.T), error
 
     def _gathered(self) -> Iterator[Tile]:
-        """Each tile's vectors overwrite those of the one before."""
-        table, columns = self.others.vectors, self.tiles.columns
-        size, rank = min(_TILE_SLOTS, _TILE_BYTES // table[0].nbytes), table.shape[1]
-        room = aligned_zeros(max(min(size, len(columns)), self.tiles.widths.max(initial=0)), rank)
-        for rows, slots in self.tiles.rectangles(size):
-            shape = rows.stop - rows.start, -1
-            vectors = table.take(columns[slots], 0, room[: slots.stop - slots.start], "clip").reshape(*shape, rank)
-            weight = None if self.weight is None else self.weight[slots].reshape(shape)
-            yield self.tiles.rows[rows], vectors, self.target[slots].reshape(shape), weight
+        for rows, slots, vectors in self.tiles.gather(self.others.vectors):
+            weight = None if self.weight is None else self.weight[slots].reshape(len(rows), -1)
+            yield rows, vectors, self.target[slots].reshape(len(rows), -1), weight
         if self.long_rows:
             yield self.long_rows.tile(self.others.basis)
 

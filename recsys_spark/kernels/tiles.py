@@ -10,8 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import F32, offsets_of
+from recsys_spark.kernels.arrays import F32, aligned_zeros, offsets_of
 
+_TILE_BYTES = 1 << 22  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
+_TILE_SLOTS = 1 << 15
 _WIDTH_BITS = 4  # widths keep this many leading bits, so padding stays under an eighth
 
 
@@ -37,7 +39,7 @@ class Tiles:
         columns[slots], values[slots] = ratings.indices, ratings.data
         return cls(rows.astype(np.int32), widths[rows].astype(np.int32), columns, values)
 
-    def rectangles(self, slots: int) -> Iterator[tuple[slice, slice]]:
+    def _rectangles(self, slots: int) -> Iterator[tuple[slice, slice]]:
         """Ranges of `rows` and of slots, each a rectangle of about `slots` slots."""
         widths, heights = np.unique(self.widths, return_counts=True)
         row = slot = 0
@@ -48,7 +50,10 @@ class Tiles:
                 yield slice(row, row + taken), slice(slot, slot + taken * width)
                 row, slot = row + taken, slot + taken * width
 
-    def sum_by_row(self, padded: np.ndarray) -> np.ndarray:
-        """For each of `rows`, the sum of `padded` over the columns that it rated."""
-        entries = (np.ones(len(self.columns), F32), self.columns, offsets_of(self.widths))
-        return csr_matrix(entries, shape=(len(self.rows), len(padded))) @ padded
+    def gather(self, table: np.ndarray) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
+        """Each rectangle's rows, its slots, and (rows, width, k) of the table. The next one overwrites that array."""
+        size, k = min(_TILE_SLOTS, _TILE_BYTES // table[0].nbytes), table.shape[1]
+        room = aligned_zeros(max(min(size, len(self.columns)), self.widths.max(initial=0)), k)
+        for rows, slots in self._rectangles(size):
+            gathered = table.take(self.columns[slots], 0, room[: slots.stop - slots.start], "clip")
+            yield self.rows[rows], slots, gathered.reshape(rows.stop - rows.start, -1, k)

@@ -12,7 +12,7 @@ from recsys_spark.engine import planning
 from recsys_spark.engine.base import Letter, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.executors import executor_versions
-from recsys_spark.ingest import ids, requests
+from recsys_spark.ingest import requests
 from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.pipeline import training
@@ -35,11 +35,8 @@ def check(spark: SparkSession, choices: Choices) -> str:
         if items is not None:
             lines += _about_items(model)
         for name, frame in asking.items():
-            pieces = requests.route(model.data, frame, name).pieces
-            sums = engine.run(_known_users, pieces=pieces, history=model.data.history).sums()
-            lines.append(
-                (f"Overlap with the {name}", f"{sums['known']:,} of their {sums['users']:,} users have ratings")
-            )
+            users, known = requests.known_users(model.data, requests.route(model.data, frame, name).pieces)
+            lines.append((f"Overlap with the {name}", f"{known:,} of their {users:,} users have ratings"))
         lines.append(("Rules", f"{np.count_nonzero(Rules.of(model, rule_tables).allowed):,} items may be recommended"))
         lines += [*_about_plan(model), ("Executors", _pairs(versions, " "))]
     return "\n".join([*(f"{heading + ':':<26}{text}" for heading, text in lines), "No problem found."])
@@ -110,8 +107,3 @@ def _about_plan(model: Model) -> list[tuple[str, str]]:
 def _block_sizes(block: int, history: Cell) -> Iterator[Letter]:
     counts = np.diff(history["ratings"].indptr)
     yield report(longest=counts.max(initial=0), single=np.count_nonzero(counts == 1))
-
-
-def _known_users(block: int, pieces: list[Cell], history: Cell) -> Iterator[Letter]:
-    rows = ids.numbers_in(ids.unite_pieces(pieces, "user")[0], history["user_id"])
-    yield report(users=len(rows), known=np.count_nonzero(rows != ids.UNKNOWN))

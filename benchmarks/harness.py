@@ -1,0 +1,121 @@
+"""What the benchmarks share: their data, a clock, and processes whose memory is watched."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import mllib
+from benchmarks.generate import generate
+from recsys_spark import Recommender
+from recsys_spark.config import loading
+
+ROOT = Path(__file__).parent.parent
+PENALTY = 30
+GENERATED = {
+    "9m": {},
+    "9m-strings": {"string_ids": True},
+    "10m": {"ratings": 10_000_000, "users": 100_000, "items": 50_000},
+    "100m": {"ratings": 100_000_000, "users": 1_000_000, "items": 50_000},
+    "many-users": {"ratings": 7_000_000, "users": 2_300_000, "items": 5_000},
+}
+_BIN = Path(sys.executable).parent
+_ENVIRONMENT = {"PATH": f"{_BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+
+
+class Data(NamedTuple):
+    train: Path
+    test: Path
+    items: Path | None
+
+
+def data(name):
+    """One of GENERATED, or a folder that holds `train`, `test` and perhaps `items`, as Parquet."""
+    folder = ROOT / "benchmarks" / "data" / name if name in GENERATED else Path(name)
+    if name in GENERATED and not folder.exists():
+        generate(folder, **GENERATED[name])
+    return Data(*(next(folder.resolve().glob(f"{table}*"), None) for table in Data._fields))
+
+
+def textbook(rank):
+    settings = {"rank": rank, "regularization": PENALTY, "sweeps": mllib.SWEEPS, "tolerance": 0}
+    return loading.from_file(ROOT / "conf" / "textbook.toml") | {f"model.{k}": value for k, value in settings.items()}
+
+
+def timed(work, *arguments, **options):
+    start = time.monotonic()
+    result = work(*arguments, **options)
+    return time.monotonic() - start, result
+
+
+def fit(spark, ratings, settings):
+    return Recommender(settings).fit(spark.read.parquet(str(ratings)))
+
+
+def drain(frame):
+    frame.write.format("noop").mode("overwrite").save()
+
+
+def warm_up(spark, ratings, settings):
+    """The JVM and the Python workers, on one of the files."""
+    with fit(spark, min(ratings.iterdir()), settings | {"engine.blocks": mllib.CORES}) as model:
+        drain(model.recommend())
+
+
+def command(name, settings=None, submit=None, **paths):
+    """A command line. With `submit`, a list of spark-submit's own options, it goes by spark-submit."""
+    start = [_BIN / "recsys-spark", name] if submit is None else ["spark-submit", *submit, ROOT / "jobs" / f"{name}.py"]
+    flags = [f"--{key}={path}" for key, path in paths.items() if path]
+    return [*start, *flags, *(f"--set={key}={json.dumps(value)}" for key, value in (settings or {}).items())]
+
+
+def process(line, watch=None):
+    """Run a command line to its end, calling watch(its process id) twice a second. Returns its seconds."""
+    with tempfile.TemporaryFile("w+") as printed:
+        start = time.monotonic()
+        running = subprocess.Popen(list(map(str, line)), stdout=printed, stderr=printed, env=os.environ | _ENVIRONMENT)
+        while watch and running.poll() is None:
+            watch(running.pid)
+            time.sleep(0.5)
+        if running.wait():
+            printed.seek(0)
+            sys.exit(printed.read()[-5000:])
+        return time.monotonic() - start
+
+
+class PeakMemory(dict):
+    """The highest resident megabytes of any Python driver and worker below a process. Linux only."""
+
+    def __call__(self, pid):
+        with suppress(OSError, IndexError):  # the process may just have ended
+            folder = Path(f"/proc/{pid}")
+            line = (folder / "cmdline").read_text()
+            if "python" in (folder / "exe").resolve().name:
+                role = "worker" if "pyspark.daemon" in line else "driver"
+                peak = int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+                self[role] = max(self.get(role, 0), round(peak))
+            for thread in folder.glob("task/*/children"):
+                for child in thread.read_text().split():
+                    self(child)
+
+
+def latest(output):
+    return output / json.loads((output / "latest.json").read_text())["path"]
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def perform(works, parser):
+    """Do the works that the command line names. Each gets the options and a scratch folder."""
+    parser.add_argument("work", nargs="+", choices=works)
+    options = parser.parse_args()
+    for name in options.work:
+        with tempfile.TemporaryDirectory() as scratch:
+            works[name](options, Path(scratch))

@@ -1,0 +1,55 @@
+"""Time every command and method once, with default settings: python -m benchmarks.survey WORK ... --data DATA."""
+
+import argparse
+
+from benchmarks import harness
+from benchmarks.harness import command, drain, process, row, timed
+from recsys_spark import Recommender, RecommenderModel
+from recsys_spark.models.registry import possible_methods
+from recsys_spark.session import local_session
+
+SUBMIT = ["--master", "local[*]", "--conf", "spark.ui.enabled=false"]
+
+
+def commands(options, scratch, submit=None):
+    data = harness.data(options.data)
+    tables, model = {"ratings": data.train, "items": data.items}, scratch / "run"
+    paths = {"run": tables, "train": tables, "predict": {"model": model, "pairs": data.test}}
+    paths |= {"recommend": {"model": model}, "neighbors": {"model": model}}
+    paths |= {"check": tables | {"output": None}, "evaluate": tables, "tune": tables}
+    for name in options.commands or paths:
+        row(name, process(command(name, submit=submit, **{"output": scratch / name} | paths[name])))
+
+
+def api(options, scratch):
+    """Each method's time includes training whatever the methods above it did not need."""
+    spark = local_session()
+    train, test, items = (path and spark.read.parquet(str(path)) for path in harness.data(options.data))
+    seconds, model = timed(Recommender().fit, train, items)
+    row("fit", seconds)
+    choices = {method: {"recommend.method": method} for method in possible_methods(model._model)}
+    choices |= {
+        f"item_based, {name}": {"recommend.method": "item_based", "item_based.similarity": name}
+        for name in ("cosine", "distance")
+    }
+    for name, settings in choices.items():
+        row(f"recommend: {name}", timed(lambda s=settings: drain(model.recommend(settings=s)))[0])
+    calls = {
+        "predict": lambda: drain(model.predict(test)),
+        "neighbors": lambda: drain(model.neighbors()),
+        "table: also_liked": lambda: drain(model.table("also_liked")),
+        "fold_in": lambda: model.fold_in(test),
+        "save": lambda: model.save(scratch / "model"),
+        "load": lambda: RecommenderModel.load(spark, scratch / "model").close(),
+    }
+    for name, call in calls.items():
+        row(name, timed(call)[0])
+    model.close()
+    spark.stop()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", default="9m", help=harness.data.__doc__)
+    parser.add_argument("--commands", nargs="+", help="only these; those that need a model must come after run")
+    harness.perform({"api": api, "cli": commands, "submit": lambda *given: commands(*given, SUBMIT)}, parser)
