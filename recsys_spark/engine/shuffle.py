@@ -14,7 +14,7 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from recsys_spark.engine.base import Channel, ChunkTask, Engine, Letter, Source, Task, chunk_letters
@@ -26,6 +26,7 @@ _ATTEMPT = "attempt"
 _PIECE_BYTES = 4 << 20  # Spark 3.5 puts no cap on the bytes of an Arrow batch or a Parquet page
 _COLUMNS = ["block", "sender", "serial", "piece", "data", "channel"]
 _SCHEMA = "block int, sender int, serial int, piece int, data binary, channel string"
+_BLANK_PARCEL = "struct(label, 0 as sender, 0 as serial, 0 as piece, cast(null as binary) as data) as parcel"
 _WRITE_OPTIONS = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
@@ -50,19 +51,24 @@ class ShuffleEngine(Engine):
         self._key = sf.array(*(sf.lit(key).cast("long") for _, key in sorted(keys)))[sf.col("block")]
 
     def plan(self, task: Task, inputs: dict[str, Channel]) -> DataFrame:
-        """The query of one step."""
-        roll_call = self.spark.range(self.blocks, numPartitions=1).select(sf.col("id").cast("int").alias("block"))
-        moving = [self._parcels(channel) for channel in inputs.values() if not channel.resident]
-        rows = reduce(partial(type(roll_call).unionByName, allowMissingColumns=True), moving, roll_call)
-        inbox = self._by_block(rows, "mail", sf.col("parcel") if moving else sf.lit(None).cast("int"))
-        for channel in inputs.values():
-            if channel.resident:
-                inbox = inbox.join(self._held(channel).hint("merge"), "key", "left")
-        return inbox.mapInArrow(partial(_write_letters, partial(_block_letters, task, inputs)), _SCHEMA)
+        """The query of one step. A block's input stays in pieces, because the JVM holds several copies of any row."""
+        channels = {_label(channel): channel for channel in inputs.values()}
+        resident = [label for label, channel in channels.items() if channel.resident]
+        # Each block gets an empty parcel, so that its task runs, and one for each resident channel to be joined to.
+        labels = ", ".join(f"'{label}'" for label in ["", *resident])
+        blanks = self.spark.range(self.blocks, numPartitions=1).selectExpr("id", f"explode(array({labels})) as label")
+        roll_call = blanks.selectExpr("cast(id as int) as block", _BLANK_PARCEL)
+        moving = [self._parcels(channel) for channel in channels.values() if not channel.resident]
+        inbox = self._by_block(reduce(type(roll_call).union, moving, roll_call))
+        for label in resident:
+            place = sf.expr(f"key = held_key and parcel.label = '{label}'")
+            inbox = inbox.join(self._held(channels[label]).hint("merge"), place, "left")
+            inbox = inbox.selectExpr("key", "coalesce(held, parcel) as parcel")
+        letters = partial(_block_letters, task, inputs)
+        return inbox.select("parcel.*").mapInArrow(partial(_write_letters, letters), _SCHEMA)
 
-    def _by_block(self, rows: DataFrame, name: str, parcel: Column) -> DataFrame:
-        placed = rows.withColumn("key", self._key).repartition(self.blocks, "key")
-        return placed.groupBy("key").agg(sf.collect_list(parcel).alias(name))
+    def _by_block(self, parcels: DataFrame) -> DataFrame:
+        return parcels.select(self._key.alias("key"), "parcel").repartition(self.blocks, "key")
 
     def _parcels(self, channel: Channel) -> DataFrame:
         parcel = f"struct('{_label(channel)}' as label, sender, serial, piece, data) as parcel"
@@ -70,10 +76,10 @@ class ShuffleEngine(Engine):
 
     def _held(self, channel: Channel) -> DataFrame:
         if (label := _label(channel)) not in self._resident:
-            held = self._by_block(self._parcels(channel), label, sf.col("parcel")).persist()
+            held = self._by_block(self._parcels(channel)).persist()
             held.count()  # an adaptive plan shows its partitioning only once it has run
             self._resident[label] = held
-        return self._resident[label]
+        return self._resident[label].toDF("held_key", "held")
 
     def _rows(self, channel: Channel) -> DataFrame:
         return (
@@ -104,7 +110,7 @@ class ShuffleEngine(Engine):
         return (cell for _, cell in _assemble(pieces))
 
     def frame(self, channel: Channel, convert: Callable[[Cell], pa.Table], schema: Any) -> DataFrame:
-        inbox = self._by_block(self._parcels(channel), "mail", sf.col("parcel"))
+        inbox = self._by_block(self._parcels(channel)).select("parcel.*")
         return inbox.mapInArrow(partial(_row_batches, convert), schema)
 
     def release(self, *channels: Channel | None) -> None:
@@ -134,24 +140,21 @@ def _unsqueezed(data: bytes) -> np.ndarray:
 
 
 def _assemble(pieces: list[tuple[Any, int, bytes]]) -> Iterator[tuple[Any, Cell]]:
-    for key, parts in groupby(sorted(pieces, key=itemgetter(0, 1)), itemgetter(0)):
+    """Empties the list as it goes, so that memory does not hold every cell in both forms."""
+    pieces.sort(key=itemgetter(0, 1), reverse=True)
+    for key, parts in groupby((pieces.pop() for _ in range(len(pieces))), itemgetter(0)):
         yield key, decode(b"".join(_unsqueezed(part[2]).data for part in parts))
 
 
-def _inboxes(batches: Iterable[pa.RecordBatch]) -> Iterator[list[tuple[str, Cell]]]:
-    for batch in batches:
-        for row in batch.to_pylist():
-            parcels = [parcel for name, parcels in row.items() if name != "key" for parcel in parcels or []]
-            pieces = [((p["label"], p["sender"], p["serial"]), p["piece"], p["data"]) for p in parcels]
-            yield [(key[0], cell) for key, cell in _assemble(pieces)]
+def _inbox(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, Cell]]:
+    parcels = (parcel for batch in batches for parcel in batch.to_pylist() if parcel["data"])
+    return _assemble([((p["label"], p["sender"], p["serial"]), p["piece"], p["data"]) for p in parcels])
 
 
 def _block_letters(task: Task, inputs: dict[str, Channel], batches: Iterable[pa.RecordBatch]) -> Iterator[Letter]:
-    for inbox in _inboxes(batches):
-        received = {
-            name: c.deliver([cell for label, cell in inbox if label == _label(c)]) for name, c in inputs.items()
-        }
-        yield from task(partition(), **received)
+    inbox = list(_inbox(batches))
+    received = {name: c.deliver([cell for key, cell in inbox if key[0] == _label(c)]) for name, c in inputs.items()}
+    yield from task(partition(), **received)
 
 
 def _write_letters(
@@ -167,6 +170,5 @@ def _write_letters(
 
 
 def _row_batches(convert: Callable[[Cell], pa.Table], batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    for inbox in _inboxes(batches):
-        for _, cell in inbox:
-            yield from convert(cell).to_batches(10_000)
+    for _, cell in _inbox(batches):
+        yield from convert(cell).to_batches(10_000)

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.sparse import csr_matrix
 
 from recsys_spark.kernels.arrays import F32, row_of_entry
 from recsys_spark.kernels.topn import NONE, Ranked, best_entries, top_n
 
 _DENSE_SHARE = 1 / 24  # from here on, a user costs less in a dense product than in a sparse one
-_DENSE_ROWS = 2048
+_DENSE_ROWS, _ROWS_AT_ONCE = 2048, 256
 _PAIRS_AT_ONCE = 20_000_000
 
 
@@ -39,13 +39,16 @@ def ease(gram: np.ndarray, penalty: float, kept: int) -> csr_matrix:
     """The B with a zero diagonal that minimises ‖X − XB‖² + λ‖B‖² (Steck, 2019), cut to each row's largest weights."""
     regularized = gram.astype(F32)
     regularized[np.diag_indices(len(gram))] += penalty + 1e-5 * gram.max(initial=0)  # so float32 can factor it
-    factor, _ = linalg.cho_factor(regularized.T, overwrite_a=True, check_finite=False)
-    upper = np.triu(linalg.lapack.spotri(factor, overwrite_c=True)[0])
-    weights = upper + upper.T
-    weights /= -upper.diagonal()
-    np.fill_diagonal(weights, 0)
-    largest = top_n(np.abs(weights), min(kept, len(gram))).columns
-    return as_matrix(Ranked(largest, np.take_along_axis(weights, largest, axis=1)), len(gram))
+    # In place, and then a few rows at a time: one more copy of the matrix would double the driver's peak memory.
+    factor = linalg.cholesky(regularized.T, overwrite_a=True, check_finite=False)
+    upper, kept_rows = linalg.lapack.spotri(factor, overwrite_c=True)[0], []
+    for first in range(0, len(gram), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        weights = (upper[rows] + upper[:, rows].T) / -upper.diagonal()
+        np.fill_diagonal(weights[:, first:], 0)
+        largest = top_n(np.abs(weights), min(kept, len(gram))).columns
+        kept_rows.append(as_matrix(Ranked(largest, np.take_along_axis(weights, largest, axis=1)), len(gram)))
+    return sparse.vstack(kept_rows, format="csr")
 
 
 def as_matrix(ranked: Ranked, width: int) -> csr_matrix:

@@ -28,7 +28,7 @@ from recsys_spark.progress import Stages
 
 FEWEST_JUDGES = 30
 _ONE_BLOCK_UP_TO, _WHOLE_UP_TO, _SAMPLE = 300_000, 1_200_000, 600_000  # ratings
-_WHOLE_NUMBERS, _SAMPLED_NUMBERS = 16_000_000, 3_000_000  # in the users' vectors
+_WHOLE_NUMBERS, _SAMPLED_NUMBERS = 16_000_000, 2_000_000  # in the users' vectors
 _JUDGES, _HELD_OUT = 3000, 0.2
 _DEPTH, _CANDIDATES = 30, 200  # nDCG at 30 is steadier than at 10
 
