@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
@@ -23,7 +24,7 @@ from recsys_spark.engine.workers import on_worker, partition
 from recsys_spark.storage import Folder
 
 _ATTEMPT = "attempt"
-_PIECE_BYTES = 4 << 20  # Spark 3.5 puts no cap on the bytes of an Arrow batch or a Parquet page
+_PIECE_BYTES = 4 << 20  # the JVM copies rows whole, and Spark 3.5 puts no cap on the bytes of an Arrow batch
 _COLUMNS = ["block", "sender", "serial", "piece", "data", "channel"]
 _SCHEMA = "block int, sender int, serial int, piece int, data binary, channel string"
 _BLANK_PARCEL = "struct(label, 0 as sender, 0 as serial, 0 as piece, cast(null as binary) as data) as parcel"
@@ -76,7 +77,8 @@ class ShuffleEngine(Engine):
 
     def _held(self, channel: Channel) -> DataFrame:
         if (label := _label(channel)) not in self._resident:
-            held = self._by_block(self._parcels(channel)).persist()
+            # On disk, the system's cache serves it as fast, and it cannot crowd a small heap.
+            held = self._by_block(self._parcels(channel)).persist(StorageLevel.DISK_ONLY)
             held.count()  # an adaptive plan shows its partitioning only once it has run
             self._resident[label] = held
         return self._resident[label].toDF("held_key", "held")

@@ -22,8 +22,9 @@ def summed_rows(data: Dataset, count: Count, finish: Finish | None = None) -> Ce
     """What `finish` keeps of each row, in order; by default the row itself, as `rows`. Every block gives every row."""
     engine = data.engine
     counted = engine.run(partial(_count, count, engine.blocks), history=data.history)
-    finished = cells.concat(list(engine.run(partial(_finish, finish), parts=counted.mail("parts")).reports()))
+    added = engine.run(partial(_finish, finish), parts=counted.mail("parts"))
     engine.release(counted.mail("parts"))
+    finished = cells.concat(list(added.reports()))
     return cells.take(finished, np.argsort(finished.pop("number")))
 
 
