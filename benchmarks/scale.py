@@ -32,7 +32,7 @@ def growth(options, scratch):
 def many_users(options, scratch):
     """User factors of more than 1 GiB, on a cluster with a 1 GiB driver."""
     cluster = ["--master", f"local-cluster[{mllib.CORES},1,1024]", "--driver-memory", "1g"]
-    settings = {"model.rank": 128, "model.sweeps": 2, "interest.sweeps": 2, "engine.exchange": options.exchange}
+    settings = {"model.rank": 128, "model.sweeps": 1, "interest.sweeps": 1, "engine.exchange": options.exchange}
     seconds, manifest, memory = measured_run(harness.data("many-users").train, scratch, settings, cluster)
     factors = sum(file.stat().st_size for file in (harness.latest(scratch) / "model" / "user_factors").iterdir())
     row("engine", "user factors, GiB", "process, s", "driver, MB", "worker, MB")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.cells import Cell
-from recsys_spark.ingest.dataset import Dataset, Facts
+from recsys_spark.ingest.dataset import Facts
 from recsys_spark.kernels import pairs
 from recsys_spark.kernels.arrays import F32, keep_entries, order_within_rows, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
@@ -31,12 +31,12 @@ def head_of(counts: np.ndarray, size: int) -> np.ndarray:
     return np.argsort(-counts, kind="stable")[: min(size, np.count_nonzero(counts))].astype(np.int32)
 
 
-def head_gram(data: Dataset, head: np.ndarray) -> np.ndarray:
-    return np.asarray(summed_rows(data, partial(_count_head, data.facts, head))["rows"])
+def head_gram(facts: Facts, head: np.ndarray, history: Cell) -> np.ndarray:
+    return pairs.dense_gram(picks(history["ratings"], facts)[:, head])
 
 
 def _count_head(facts: Facts, head: np.ndarray, history: Cell) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    yield np.arange(len(head)), pairs.dense_gram(picks(history["ratings"], facts)[:, head])
+    yield np.arange(len(head)), head_gram(facts, head, history)
 
 
 def learned(gram: np.ndarray, head: np.ndarray, penalty: float, items: int) -> Part:
@@ -49,7 +49,8 @@ def learned(gram: np.ndarray, head: np.ndarray, penalty: float, items: int) -> P
 def train_weights(model: Model) -> Part:
     data = model.data
     head = head_of(data.catalog.counts, model.chosen("item_based.head"))
-    return learned(head_gram(data, head), head, model.chosen("item_based.regularization"), len(data.catalog))
+    gram = summed_rows(data, partial(_count_head, data.facts, head))["rows"]
+    return learned(gram, head, model.chosen("item_based.regularization"), len(data.catalog))
 
 
 def train_links(model: Model) -> Part:

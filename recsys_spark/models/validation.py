@@ -81,7 +81,7 @@ def _choose_interest(trial: Model, panel: Panel, chosen: dict[str, Any]) -> None
 def _choose_weights(trial: Model, panel: Panel, chosen: dict[str, Any]) -> None:
     given, catalog = trial.settings.item_based, trial.data.catalog
     head = item_weights.head_of(catalog.counts, trial.chosen("item_based.head"))
-    gram = item_weights.head_gram(trial.data, head)
+    gram = item_weights.head_gram(trial.data.facts, head, panel.users.cells["history"])
 
     def attempt(penalty: float, size: int) -> tuple[float, Part]:
         trial.put("item_weights", item_weights.learned(gram, head[:size], penalty, len(catalog)))
