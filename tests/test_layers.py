@@ -1,23 +1,18 @@
-"""Imports point one way, as docs/architecture.md has it."""
+"""The package has the layers of docs/architecture.md, and imports point down its table."""
 
 import ast
+import re
+from graphlib import TopologicalSorter
 
 from tests.helpers import ROOT
 
-LAYERS = [
-    "errors redaction kernels demo",
-    "config storage progress session",
-    "engine",
-    "ingest",
-    "models",
-    "lists",
-    "evaluation",
-    "publish",
-    "pipeline",
-    "api console",
-    "cli __main__ __init__",
-]
-HEIGHT = {name: height for height, layer in enumerate(LAYERS) for name in layer.split()}
+PACKAGE = ROOT / "recsys_spark"
+TABLE = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8").split("| layer |")[1].split("\n\n")[0]
+DEPTH = {
+    name: depth
+    for depth, line in enumerate(TABLE.splitlines()[2:])
+    for name in re.findall(r"`(\w+)`", line.split("|")[1])
+}
 
 
 def imports(file):
@@ -25,15 +20,35 @@ def imports(file):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+            assert not node.level, f"{file} has a relative import"
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
-def test_no_module_imports_a_layer_above_its_own():
-    upward = []
-    for file in (ROOT / "recsys_spark").rglob("*.py"):
-        layer = file.relative_to(ROOT / "recsys_spark").parts[0].removesuffix(".py")
-        for package, part, *_ in (f"{name}.".split(".") for name in imports(file)):
-            too_high = package == "recsys_spark" and HEIGHT.get(part, 0) > HEIGHT[layer]
-            if too_high or (layer, package) == ("kernels", "pyspark"):
-                upward.append(f"{layer}/{file.name} imports {package}.{part}")
-    assert not upward
+IMPORTS = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts): set(imports(file))
+    for file in PACKAGE.rglob("*.py")
+    if not file.stem.startswith("__")
+}
+OWN_IMPORTS = {module: imported & set(IMPORTS) for module, imported in IMPORTS.items()}
+
+
+def layer(module):
+    return module.split(".")[1]
+
+
+def test_the_page_names_every_layer():
+    assert set(map(layer, IMPORTS)) == set(DEPTH)
+
+
+def test_a_module_imports_only_from_its_own_layer_and_those_below():
+    pairs = [(module, other) for module, imported in OWN_IMPORTS.items() for other in imported]
+    assert [(module, other) for module, other in pairs if DEPTH[layer(other)] < DEPTH[layer(module)]] == []
+
+
+def test_imports_have_no_cycle():
+    assert len(list(TopologicalSorter(OWN_IMPORTS).static_order())) == len(IMPORTS)
+
+
+def test_the_kernels_know_no_spark():
+    used = {name for module, imported in IMPORTS.items() if layer(module) == "kernels" for name in imported}
+    assert not any(name.startswith("pyspark") for name in used)

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry
 
 NONE = -1
-_QUERIES, _SLAB = 256, 16_384
+_QUERIES, _FIRST_SLAB, _SLAB, _BANDS = 512, 2048, 8192, 16
 
 
 class Ranked(NamedTuple):
@@ -93,8 +93,8 @@ def strike_out(scores: np.ndarray, excluded: csr_matrix) -> np.ndarray:
 class ProductSearch:
     """Finds the keys with the highest query·key + offset, exactly.
 
-    Keys are searched in slabs, most promising first. A query skips a slab whose bound
-    ‖query‖·max‖key‖ + max offset is below its n-th best so far.
+    Keys are searched in slabs, most promising first. A slab's keys fall into bands by length, and a query skips the slab
+    if in every band ‖query‖·max‖key‖ + max offset is below its n-th best so far.
     """
 
     def __init__(self, keys: np.ndarray, offsets: np.ndarray, allowed: np.ndarray, query_length: float = 1.0) -> None:
@@ -103,11 +103,15 @@ class ProductSearch:
         self._order = usable[np.argsort(-(query_length * lengths + offsets)[usable], kind="stable")]
         self._place = np.full(len(keys), NONE, np.int32)
         self._place[self._order] = np.arange(len(usable))
-        self._slabs = []
-        for start in range(0, len(usable), _SLAB):
-            members = self._order[start : start + _SLAB]
+        self._slabs, start = [], 0
+        while start < len(usable):
+            members = self._order[start : start + min(max(start, _FIRST_SLAB), _SLAB)]
             joined = np.vstack([keys[members].T, offsets[members]]).astype(F32, order="C")
-            self._slabs.append((start, members, joined, lengths[members].max(), offsets[members].max()))
+            by_length = members[np.argsort(lengths[members])]
+            bands = np.arange(0, len(members), -(-len(members) // _BANDS))
+            longest, highest = (np.maximum.reduceat(values[by_length], bands) for values in (lengths, offsets))
+            self._slabs.append((start, members, joined, longest, highest))
+            start += len(members)
 
     def best(self, queries: np.ndarray, n: int, excluded: csr_matrix) -> Ranked:
         best = Ranked.empty(len(queries), n)
@@ -121,9 +125,10 @@ class ProductSearch:
         lengths = np.sqrt(row_dots(queries, queries))
         joined = np.column_stack([queries, np.ones(len(queries), F32)])
         barred_row, barred_place = row_of_entry(excluded), self._place[excluded.indices]
-        for start, members, keys, longest, offset in self._slabs:
-            rounding = 1e-5 * (lengths * longest + abs(offset))
-            hopeful = lengths * longest + offset + rounding >= best.scores[:, -1]
+        for start, members, keys, longest, highest in self._slabs:
+            reach = lengths[:, None] * longest
+            rounding = 1e-5 * (reach + abs(highest))
+            hopeful = (reach + highest + rounding).max(axis=1) >= best.scores[:, -1]
             rows = np.flatnonzero(hopeful)
             if not len(rows):
                 continue
