@@ -93,8 +93,8 @@ def strike_out(scores: np.ndarray, excluded: csr_matrix) -> np.ndarray:
 class ProductSearch:
     """Finds the keys with the highest query·key + offset, exactly.
 
-    Keys are searched in slabs, most promising first. A slab's keys fall into bands by length, and a query skips the slab
-    if in every band ‖query‖·max‖key‖ + max offset is below its n-th best so far.
+    Keys are searched in slabs, most promising first. A slab's keys fall into bands by length, and a query skips the
+    slab if in every band ‖query‖·max‖key‖ + max offset is below its n-th best so far.
     """
 
     def __init__(self, keys: np.ndarray, offsets: np.ndarray, allowed: np.ndarray, query_length: float = 1.0) -> None:
