@@ -22,7 +22,7 @@ GENERATED = {
     "9m-strings": {"string_ids": True},
     "10m": {"ratings": 10_000_000, "users": 100_000, "items": 50_000},
     "100m": {"ratings": 100_000_000, "users": 1_000_000, "items": 50_000},
-    "many-users": {"ratings": 7_000_000, "users": 2_300_000, "items": 5_000},
+    "many-users": {"ratings": 4_500_000, "users": 2_500_000, "items": 4_000},
 }
 _BIN = Path(sys.executable).parent
 _ENVIRONMENT = {"PATH": f"{_BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
@@ -79,7 +79,7 @@ def process(line, watch=None):
     with tempfile.TemporaryFile("w+") as printed:
         start = time.monotonic()
         running = subprocess.Popen(list(map(str, line)), stdout=printed, stderr=printed, env=os.environ | _ENVIRONMENT)
-        while watch and running.poll() is None:
+        while watch is not None and running.poll() is None:
             watch(running.pid)
             time.sleep(0.5)
         if running.wait():

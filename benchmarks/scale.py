@@ -40,7 +40,7 @@ def many_users(options, scratch):
 
 
 def shuffled_bytes(options, scratch):
-    """For one sweep: Spark's count of the bytes written to the shuffle in three sweeps, less that in two."""
+    """For one sweep: Spark's count of the bytes written to the shuffle in two sweeps, less that in one."""
     spark, ratings = mllib.session(), harness.data("9m").train
 
     def ours(blocks, sweeps):
@@ -54,7 +54,7 @@ def shuffled_bytes(options, scratch):
 
     def for_one_sweep(train, blocks):
         counts = [written()]
-        for sweeps in (2, 3):
+        for sweeps in (1, 2):
             train(blocks, sweeps)
             counts.append(written())
         return (counts[2] - 2 * counts[1] + counts[0]) / 1e6
