@@ -21,7 +21,10 @@ _CAUSES = {
         "The Parquet files do not agree on the type of column {0!r}. Rewrite them with one type."
     ),
     r"((?:file|\w+):/\S+) is not a Parquet file": (
-        "{0} is not a whole Parquet file. Replace it, or set the table's format under `input`."
+        "{0} is not a whole Parquet file. Replace it or, if it has another format, read it as that (see `input`)."
+    ),
+    r"File (\w+:/(?!\S*_scratch/)\S+) does not exist": (
+        "{0} has been removed since its table was opened. Run again once the table is complete."
     ),
     r"(?:CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE)[^\n]*?(\w+:/(?![^\s]*_scratch/)\S+?)\.?\s": (
         "Spark cannot read {0}: it is damaged, or it changed during the run. Replace it, and run again."

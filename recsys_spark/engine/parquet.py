@@ -21,6 +21,7 @@ from pyspark.sql.types import DataType, TimestampType
 from recsys_spark.errors import InputError
 from recsys_spark.storage import is_connect
 
+CHECKS_PAGES = int(pa.__version__.split(".")[0]) >= 15  # an older PyArrow would miss damage that Spark finds
 _MOST_FILES = 2000  # the driver reads their footers one by one
 _BATCH_ROWS = 1 << 18
 _SPARK_FORMAT = "org.apache.spark.sql.execution.datasources.parquet.ParquetFileFormat"  # Delta and Hudi extend it
@@ -47,7 +48,9 @@ class PlainParquet:
 
     @classmethod
     def behind(cls, frame: DataFrame) -> Self | None:
-        if is_connect(frame.sparkSession) or not (scan := _scan(frame._jdf.queryExecution().optimizedPlan())):
+        if not CHECKS_PAGES or is_connect(frame.sparkSession):
+            return None
+        if not (scan := _scan(frame._jdf.queryExecution().optimizedPlan())):
             return None
         (columns, files), groups = scan, []
         try:

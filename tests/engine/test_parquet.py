@@ -11,10 +11,12 @@ from pyspark.sql import functions as sf
 
 from recsys_spark import InputError
 from recsys_spark.engine.memory import collect_table
-from recsys_spark.engine.parquet import PlainParquet
+from recsys_spark.engine.parquet import CHECKS_PAGES, PlainParquet
 from recsys_spark.engine.size import Size, size_of
+from recsys_spark.errors import explained
 from recsys_spark.session import SESSION_SETTINGS, with_settings
 
+direct = pytest.mark.skipif(not CHECKS_PAGES, reason="with this PyArrow, Spark reads everything")
 MOMENTS = [datetime(2024, 3, 31, 2, 30, tzinfo=UTC), None, datetime(1969, 1, 1, tzinfo=UTC)]
 COLUMNS = {
     "user_id": pa.array([2**62 + 1, None, -3]),
@@ -40,11 +42,12 @@ def write(folder, *tables, **options):
 
 
 def assert_read_alike(frame):
-    direct, by_spark = collect_table(frame), collect_table(frame.limit(1000))
+    by_arrow, by_spark = collect_table(frame), collect_table(frame.limit(1000))
     assert PlainParquet.behind(frame) and not PlainParquet.behind(frame.limit(1000))
-    assert direct.to_pylist() == by_spark.to_pylist()
+    assert by_arrow.to_pylist() == by_spark.to_pylist()
 
 
+@direct
 def test_every_type_is_read_as_spark_reads_it(spark, tmp_path):
     with with_settings(spark, SESSION_SETTINGS):
         frame = spark.read.parquet(write(tmp_path / "odd é + 100%", COLUMNS, row_group_size=2))
@@ -78,6 +81,7 @@ def test_anything_more_than_columns_of_like_files_is_left_to_spark(spark, tmp_pa
     cached.unpersist()
 
 
+@direct
 @pytest.mark.parametrize("shares", [1, 3, 50])
 def test_the_shares_hold_every_row_once(spark, tmp_path, shares):
     tables = [{"user_id": np.arange(*ends)} for ends in ((0, 70), (70, 70), (70, 71), (71, 100))]
@@ -86,6 +90,7 @@ def test_the_shares_hold_every_row_once(spark, tmp_path, shares):
     assert read == list(range(100))
 
 
+@direct
 def test_a_damaged_page_is_refused(spark, tmp_path):
     spark.range(5000, numPartitions=1).write.option("compression", "none").parquet(str(tmp_path / "ratings"))
     frame, (file,) = spark.read.parquet(str(tmp_path / "ratings")), tmp_path.glob("ratings/*.parquet")
@@ -103,3 +108,10 @@ def test_users_are_counted_to_within_a_tenth(spark, tmp_path, kind, users):
     frame = spark.read.parquet(write(tmp_path / "ratings", table, table, row_group_size=10_000))
     for source in (frame, frame.repartition(2)):
         assert size_of(source, ratings=True) == Size(2 * users + 2, pytest.approx(users, rel=0.1))
+
+
+def test_a_file_that_has_gone_is_named(spark, tmp_path):
+    frame = spark.read.parquet(write(tmp_path / "ratings", {"user_id": [1]}, {"user_id": [2]}))
+    (tmp_path / "ratings" / "1.parquet").unlink()
+    with pytest.raises(InputError, match=r"1\.parquet has been removed"), explained():
+        size_of(frame, ratings=True)
