@@ -71,9 +71,11 @@ def collect_table(source: Source, most: int | None = None) -> pa.Table:
     source = source if most is None else source.limit(most)
     if hasattr(type(source), "toArrow"):
         return source.toArrow()
-    rows = source.mapInArrow(_serialize_pieces, "piece binary").collect()  # Spark 3.5
+    numbered = source.toDF(*(f"c{place}" for place in range(len(source.columns))))  # Spark 3.5 trips on dots in names
+    rows = numbered.mapInArrow(_serialize_pieces, "piece binary").collect()
     batches = [pa.ipc.open_stream(row.piece).read_next_batch() for row in rows]
-    return pa.Table.from_batches(batches) if batches else to_arrow_schema(source.schema).empty_table()
+    table = pa.Table.from_batches(batches) if batches else to_arrow_schema(source.schema).empty_table()
+    return table.rename_columns(source.columns)
 
 
 def _serialized(batch: pa.RecordBatch) -> bytes:

@@ -9,6 +9,7 @@ from recsys_spark import Recommender
 from recsys_spark.engine import shuffle
 from recsys_spark.engine.base import keep, report, send
 from recsys_spark.engine.files import FileEngine
+from recsys_spark.engine.memory import collect_table
 from recsys_spark.engine.shuffle import ShuffleEngine
 from recsys_spark.storage import Folder
 from tests.helpers import SMALL_TEXTBOOK, assert_same_lists, fit, lists, movies, ordered
@@ -86,3 +87,7 @@ def test_a_second_engine_passes_over_finished_steps(spark, tmp_path, name):
     engine = start(name, spark, tmp_path)
     step = engine.run(lambda _, number: [report(**number)], number=engine.run(broken).kept("number"))
     assert step.sums() == {"value": 3}
+
+
+def test_a_table_reaches_the_driver_whatever_its_column_names(spark):
+    assert collect_table(spark.createDataFrame([(1, "a")], ["x.y", "`"])).to_pylist() == [{"x.y": 1, "`": "a"}]
