@@ -2,8 +2,15 @@
 
 import argparse
 import json
+import os
 import statistics
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from multiprocessing import get_context
+
+from pyspark.sql import SparkSession
 
 from benchmarks import harness, mllib
 from benchmarks.harness import command, process, row, timed
@@ -69,16 +76,28 @@ def shuffled_bytes(options, scratch):
     spark.stop()
 
 
+def start_on(cores):
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])  # the JVM and the workers inherit it
+    harness.warm_up(mllib.session(cores), harness.data("9m").train, harness.textbook(RANK))
+
+
+def training_seconds():
+    seconds, model = timed(harness.fit, SparkSession.active(), harness.data("9m").train, harness.textbook(RANK))
+    model.close()
+    return seconds
+
+
 def cores(options, scratch):
-    """Textbook training in a warm session, with one task at a time and with two."""
-    ratings, seconds = harness.data("9m").train, {1: [], 2: []}
-    for count in [*seconds] * options.repeats:
-        spark = mllib.session(count)
-        harness.warm_up(spark, ratings, harness.textbook(RANK))
-        took, model = timed(harness.fit, spark, ratings, harness.textbook(RANK))
-        seconds[count].append(took)
-        model.close()
-        spark.stop()
+    """Textbook training in two warm sessions that take turns, one held to one core and the other to two."""
+    with ExitStack() as opened:
+        seconds = {}
+        for count in (1, 2):
+            session = opened.enter_context(ProcessPoolExecutor(1, get_context("spawn")))
+            session.submit(start_on, count).result()
+            seconds[session] = []
+        for session in [*seconds] * options.repeats:
+            seconds[session].append(session.submit(training_seconds).result())
+    print("one core, two cores:", *seconds.values(), file=sys.stderr)
     one, two = map(statistics.median, seconds.values())
     row("one core, s", "two cores, s", "ratio")
     row(one, two, f"{one / two:.2f}x")

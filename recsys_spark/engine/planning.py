@@ -61,7 +61,7 @@ def memory_needed(ratings: int, users: int, items: int, rank: int, blocks: int) 
     """Rough peak bytes of Python memory under default settings: for one task, and for the driver."""
     vectors_received = min(max(users, items), ratings // blocks)
     catalogue = items * (2000 + 50 * rank)
-    task = (300 << 20) + max(100 * ratings // blocks, 40 * rank * vectors_received, catalogue)
+    task = (300 << 20) + max(200 * ratings // blocks, 40 * rank * vectors_received, catalogue)
     return task, (600 << 20) + catalogue
 
 
