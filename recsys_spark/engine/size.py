@@ -1,11 +1,11 @@
 """How large a table is: its rows exactly, and its users roughly."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sf
 
 from recsys_spark.engine.parquet import PlainParquet
@@ -24,10 +24,17 @@ class Size(NamedTuple):
 
 def size_of(frame: DataFrame, *, ratings: bool) -> Size:
     """Only the users of ratings get vectors, so only they are counted."""
+    return size_and_totals(frame, [], ratings=ratings)[0]
+
+
+def size_and_totals(frame: DataFrame, totals: list[Column], *, ratings: bool) -> tuple[Size, list[Any]]:
+    """The size, and the values of further aggregates from the same pass."""
     if files := PlainParquet.behind(frame):
-        return Size(files.rows, _distinct(batch[0] for batch in files.only("user_id").batches()) if ratings else 0)
-    users = sf.approx_count_distinct("user_id") if ratings else sf.lit(0)
-    return Size(*frame.agg(sf.count(sf.lit(1)), users).collect()[0])
+        size = Size(files.rows, _distinct(batch[0] for batch in files.only("user_id").batches()) if ratings else 0)
+        return size, list(frame.agg(*totals).collect()[0]) if totals else []
+    distinct = sf.approx_count_distinct("user_id") if ratings else sf.lit(0)
+    rows, users, *values = frame.agg(sf.count(sf.lit(1)), distinct, *totals).collect()[0]
+    return Size(rows, users), values
 
 
 def _distinct(columns: Iterable[pa.Array]) -> int:

@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from recsys_spark.config.settings import Settings
-from recsys_spark.engine.size import Size, size_of
+from recsys_spark.engine.size import Size, size_and_totals
 from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import columns, sources
 from recsys_spark.ingest.names import RATINGS, label
@@ -24,16 +24,16 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def _checksum(frame: DataFrame) -> int | None:
+def _checksum(frame: DataFrame) -> Column:
     """A sum of row hashes: the same rows give the same one, in any order and in any files."""
-    return frame.agg(sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))).collect()[0][0]
+    return sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))
 
 
 class Inputs:
     def __init__(
         self, spark: SparkSession, settings: Settings, stages: Stages, output: Folder | None, *, checksums: bool = False
     ) -> None:
-        """Checksums cost a pass over each table. Only a run that can be retried needs them."""
+        """Checksums need every column of each table. Only a run that can be retried needs them."""
         self._checksums = checksums
         self._spark, self._settings, self._stages, self._output = spark, settings, stages, output
         self.facts: dict[str, dict[str, Any]] = {}
@@ -52,13 +52,12 @@ class Inputs:
                 for file in given.inputFiles()[:1]:
                     self.keep_apart(unquote(file).rpartition("/")[0], name)
             frame = columns.standard(given, name, settings)
-            size = size_of(frame, ratings=name in RATINGS)
-            content = _checksum(frame) if self._checksums else None
+            size, sums = size_and_totals(frame, [_checksum(frame)] if self._checksums else [], ratings=name in RATINGS)
         if not name.endswith("items"):
             self.size = self.size.with_room_for(size)
         self.facts[name] = {
             "rows": size.rows,
-            "content": digest([frame.dtypes, content]),
+            "content": digest([frame.dtypes, sums[0] if sums else None]),
             "columns": columns.understood(given, name, settings),
         }
         return frame
