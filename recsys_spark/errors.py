@@ -46,12 +46,16 @@ def explained(doing: str | None = None) -> Iterator[None]:
         text = str(error)
         for pattern, message in _CAUSES.items():
             if found := re.search(pattern, text):
-                raise InputError(message.format(*found.groups())) from None
+                raise InputError(_as_our_uris(message.format(*found.groups()))) from None
         if doing is None:
             raise
         lines = [
             line.lstrip(": ") for line in text.splitlines() if line.strip() and not line.startswith("An error occurred")
         ]
-        raise InputError(
-            f"{doing}: {lines[0].split(' SQLSTATE')[0][:400] if lines else type(error).__name__}"
-        ) from None
+        cause = lines[0].split(" SQLSTATE")[0][:400] if lines else type(error).__name__
+        raise InputError(f"{doing}: {_as_our_uris(cause)}") from None
+
+
+def _as_our_uris(text: str) -> str:
+    """Hadoop writes file:/a where every other message has file:///a."""
+    return re.sub(r"\bfile:/(?!/)", "file:///", text)

@@ -92,7 +92,8 @@ class PlainParquet:
                         yield pa.record_batch([batch[n].cast(to, safe=False) for n, to in columns], schema=self.schema)
             except (OSError, pa.ArrowInvalid):
                 raise InputError(
-                    f"Cannot read {file}: it is damaged, or it changed during the run. Replace it, and run again."
+                    f"Cannot read file://{file}: it is damaged, or it changed during the run. Replace it, "
+                    "and run again."
                 ) from None
 
 
