@@ -1,10 +1,11 @@
-"""Time every command and method once, with default settings: python -m benchmarks.survey WORK ... --data DATA."""
+"""Time every command and method once: python -m benchmarks.survey WORK ... --data DATA."""
 
 import argparse
 
 from benchmarks import harness
 from benchmarks.harness import command, drain, process, row, timed
 from recsys_spark import Recommender, RecommenderModel
+from recsys_spark.config import loading
 from recsys_spark.models.registry import possible_methods
 from recsys_spark.session import local_session
 
@@ -18,14 +19,17 @@ def commands(options, scratch, submit=None):
     paths |= {"recommend": {"model": model}, "neighbors": {"model": model}}
     paths |= {"check": tables | {"output": None}, "evaluate": tables, "tune": tables}
     for name in options.commands or paths:
-        row(name, process(command(name, submit=submit, **{"output": scratch / name} | paths[name])))
+        row(
+            name,
+            process(command(name, loading.from_pairs(options.set), submit, **{"output": scratch / name} | paths[name])),
+        )
 
 
 def api(options, scratch):
     """Each method's time includes training whatever the methods above it did not need."""
     spark = local_session()
     train, test, items = (path and spark.read.parquet(str(path)) for path in harness.data(options.data))
-    seconds, model = timed(Recommender().fit, train, items)
+    seconds, model = timed(Recommender(loading.from_pairs(options.set)).fit, train, items)
     row("fit", seconds)
     choices = {method: {"recommend.method": method} for method in possible_methods(model._model)}
     choices |= {
@@ -52,4 +56,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", default="9m", help=harness.data.__doc__)
     parser.add_argument("--commands", nargs="+", help="only these; those that need a model must come after run")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
     harness.perform({"api": api, "cli": commands, "submit": lambda *given: commands(*given, SUBMIT)}, parser)
