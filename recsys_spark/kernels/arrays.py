@@ -32,6 +32,11 @@ def with_columns(matrix: csr_matrix, new_column: np.ndarray, width: int) -> csr_
     return csr_matrix((matrix.data, new_column[matrix.indices], matrix.indptr), shape=(matrix.shape[0], width))
 
 
+def flip_negatives(bits: np.ndarray) -> np.ndarray:
+    """Turns the bits of floats, seen as signed integers, into integers that order like the floats; and back."""
+    return bits ^ ((bits >> 8 * bits.itemsize - 1) & np.iinfo(bits.dtype).max)
+
+
 def order_within_rows(matrix: csr_matrix, keys: np.ndarray) -> np.ndarray:
     """The entries row by row, and within a row by their keys, which are int64s from 0 up."""
     # With the keys as columns, SciPy sorts each row apart, several times as fast as a sort of all entries.

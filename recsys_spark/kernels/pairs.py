@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import F32, row_of_entry
-from recsys_spark.kernels.topn import NONE, Ranked, best_entries, top_n
+from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.topn import NONE, Ranked, top_n
 
 _DENSE_SHARE = 1 / 24  # from here on, a user costs less in a dense product than in a sparse one
 _DENSE_ROWS, _ROWS_AT_ONCE = 2048, 256
@@ -54,10 +54,6 @@ def ease(gram: np.ndarray, penalty: float, kept: int) -> csr_matrix:
 def as_matrix(ranked: Ranked, width: int) -> csr_matrix:
     found = np.nonzero((ranked.columns != NONE) & (ranked.scores != 0))
     return csr_matrix((ranked.scores[found], (found[0], ranked.columns[found])), shape=(len(ranked.columns), width))
-
-
-def largest_by_row(matrix: csr_matrix, kept: int) -> Ranked:
-    return best_entries(row_of_entry(matrix), matrix.indices, matrix.data.astype(F32), matrix.shape[0], kept)
 
 
 def window_pairs(picks: csr_matrix, order: np.ndarray, window: int) -> csr_matrix:

@@ -5,9 +5,16 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.kernels.arrays import row_of_entry
 
+_MOST_MARKS, _MARKS_FOR_A_SEARCH = 1 << 25, 200  # one binary search takes as long as clearing so many marks
+
 
 def contains(matrix: csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Whether the matrix has an entry, even one of 0, at each (row, column). A negative row or column has none."""
+    """Whether the matrix has an entry, even one of 0, at each (row, column). A row or column of −1 has none."""
+    height, width = matrix.shape[0] + 1, matrix.shape[1] + 1
+    if height * width <= min(_MOST_MARKS, _MARKS_FOR_A_SEARCH * np.broadcast(rows, columns).size):
+        marks = np.zeros(height * width, bool)  # −1 wraps around to a spare row or column
+        marks[row_of_entry(matrix) * width + matrix.indices] = True
+        return np.asarray(marks.take(rows.astype(np.intp) * width + columns, mode="wrap"))
     entries = np.sort(np.append(row_of_entry(matrix).astype(np.int64) << 32 | matrix.indices, np.iinfo(np.int64).max))
     asked = rows.astype(np.int64) << 32 | columns
     return np.asarray(entries[np.searchsorted(entries, asked)] == asked)

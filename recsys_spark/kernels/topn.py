@@ -1,14 +1,15 @@
 """Exact top-N. Ties go to the lower column; −inf marks a column that cannot be chosen."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry
+from recsys_spark.kernels.arrays import F32, flip_negatives, offsets_of, row_dots, row_of_entry
 
 NONE = -1
-_QUERIES, _FIRST_SLAB, _SLAB, _BANDS = 512, 2048, 8192, 16
+_QUERIES, _FIRST_SLAB, _SLAB, _BANDS = 512, 2048, 4096, 16
+_LEAST_DEPTH, _LOWEST = 3, np.finfo(F32).min
 
 
 class Ranked(NamedTuple):
@@ -27,16 +28,14 @@ class Ranked(NamedTuple):
 
 def best_of(columns: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
     """Sort candidates (rows, m) by falling score, then by column, and keep n."""
-    # One int64 holds both sort keys: a float's bits order like the float once a negative one's are flipped.
-    bits = (F32(0) - scores).view(np.int32)
-    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64) << 32 | columns.astype(np.uint32)
+    # One int64 holds both sort keys.
+    keys = flip_negatives((F32(0) - scores).view(np.int32)).astype(np.int64) << 32 | columns.astype(np.uint32)
     if keys.shape[1] > 4 * n:
         keys.partition(n - 1, axis=1)
         keys = keys[:, :n]
     keys = np.sort(keys, axis=1)[:, :n]
-    bits = (keys >> 32).astype(np.int32)
     best = Ranked.empty(len(keys), n)
-    best.scores[:, : keys.shape[1]] = F32(0) - (bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(F32)
+    best.scores[:, : keys.shape[1]] = F32(0) - flip_negatives((keys >> 32).astype(np.int32)).view(F32)
     best.columns[:, : keys.shape[1]] = keys.astype(np.int32)
     best.columns[best.scores == -np.inf] = NONE
     return best
@@ -49,24 +48,52 @@ def merge(first: Ranked, second: Ranked) -> Ranked:
 
 
 def top_n(scores: np.ndarray, n: int, labels: np.ndarray | None = None) -> Ranked:
-    """The n best of each row of (rows, width), where column c stands for labels[c].
+    """The n best of each row of (rows, width), where column c stands for labels[c]."""
+    rows, width = scores.shape
+    labels = np.arange(width, dtype=np.int32) if labels is None else labels
+    if _depth(width, n) < _LEAST_DEPTH:
+        return best_of(labels, scores, n)
+    row, column = _contenders(scores, n, np.full(rows, -np.inf, F32))
+    return best_entries(row, labels[column], scores[row, column], rows, n)
+
+
+def _depth(width: Any, n: int) -> Any:
+    """The size of a group, at which looking through the groups' maxima and through the best groups costs least."""
+    return np.maximum(np.sqrt(width / n) * 0.7, 1).astype(int)
+
+
+def _contenders(scores: np.ndarray, n: int, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns of a few scores, among which are each row's n best from its floor up.
 
     The columns are dealt into groups. Only the n groups with the highest maxima can hold a winner.
     """
-    rows, width = scores.shape
-    labels = np.arange(width, dtype=np.int32) if labels is None else labels
-    depth = int((width / n) ** 0.5 * 0.7)
-    if depth < 3:
-        return best_of(labels, scores, n)
-    groups = width // depth
+    (rows, width), depth = scores.shape, _depth(scores.shape[1], n)
+    groups, bar = width // depth, np.maximum(floor, _LOWEST)[:, None]
     maxima = scores[:, : depth * groups].reshape(rows, depth, groups).max(axis=1)
-    bar = np.maximum(np.partition(maxima, groups - n, axis=1)[:, groups - n, None], np.finfo(F32).min)
-    row, group = np.nonzero(maxima >= bar)
-    column = group[:, None] + groups * np.arange(depth)
-    pick, layer = np.nonzero(scores[row[:, None], column] >= bar[row])
+    reached = maxima >= bar
+    if np.count_nonzero(reached) > n * rows:
+        bar = np.maximum(np.partition(maxima, groups - n, axis=1)[:, groups - n, None], bar)
+        reached = maxima >= bar
+    row, group = np.divmod(np.flatnonzero(reached), groups)
+    places = (row * width + group)[:, None] + groups * np.arange(depth)
     rest_row, rest = np.nonzero(scores[:, depth * groups :] >= bar)  # the last few columns are in no group
-    row, column = np.r_[row[pick], rest_row], np.r_[column[pick, layer], rest + depth * groups]
-    return best_entries(row, labels[column], scores[row, column], rows, n)
+    found = np.r_[places[scores.take(places) >= bar[row]], rest_row * width + rest + depth * groups]
+    return np.divmod(found, width)
+
+
+def largest_by_row(matrix: csr_matrix, n: int, usable: np.ndarray | None = None) -> Ranked:
+    """The n best entries of each row, or of the `usable` ones. As in `_contenders`, but a group is a run of entries."""
+    scores = (matrix.data if usable is None else np.where(usable, matrix.data, -np.inf)).astype(F32, copy=False)
+    counts = np.diff(matrix.indptr)
+    depths = _depth(counts, n)
+    groups = -(-counts // depths)
+    row = np.repeat(np.arange(len(counts)), groups)
+    place = np.arange(len(row)) - offsets_of(groups)[row]
+    maxima = np.maximum.reduceat(scores, matrix.indptr[row] + place * depths[row])
+    bar = np.maximum(best_entries(row, place, maxima, len(counts), n).scores[:, -1], _LOWEST)
+    found = np.flatnonzero(scores >= np.repeat(bar, counts))
+    row = np.repeat(np.arange(len(counts)), np.diff(np.searchsorted(found, matrix.indptr)))
+    return best_entries(row, matrix.indices[found], scores[found], len(counts), n)
 
 
 def best_entries(row: np.ndarray, column: np.ndarray, score: np.ndarray, rows: int, n: int) -> Ranked:
@@ -135,10 +162,7 @@ class ProductSearch:
             scores = joined[rows] @ keys
             barred = hopeful[barred_row] & (barred_place >= start) & (barred_place < start + len(members))
             scores[np.searchsorted(rows, barred_row[barred]), barred_place[barred] - start] = -np.inf
-            if start:
-                improved = scores.max(axis=1) >= best.scores[rows, -1]
-                rows, scores = rows[improved], scores[improved]
-                best.put(rows, merge(Ranked(best.columns[rows], best.scores[rows]), top_n(scores, n, members)))
-            else:
-                best = top_n(scores, n, members)
+            row, column = _contenders(scores, n, best.scores[rows, -1])
+            found = best_entries(rows[row], members[column], scores[row, column], len(queries), n)
+            best = merge(best, found) if start else found
         return best

@@ -10,8 +10,7 @@ from recsys_spark.config.settings import AlsoLiked
 from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.rows import Rows
 from recsys_spark.kernels.arrays import keep_entries, row_of_entry, with_data
-from recsys_spark.kernels.pairs import largest_by_row
-from recsys_spark.kernels.topn import NONE
+from recsys_spark.kernels.topn import NONE, largest_by_row
 from recsys_spark.lists.rules import Rules
 from recsys_spark.models import likes
 from recsys_spark.models.model import Model

@@ -12,11 +12,11 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.base import Channel
 from recsys_spark.ingest.dataset import Facts
-from recsys_spark.kernels.arrays import F32, keep_entries, row_dots, row_of_entry, unit_rows
-from recsys_spark.kernels.pairs import dense_product, largest_by_row
+from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry, unit_rows
+from recsys_spark.kernels.pairs import dense_product
 from recsys_spark.kernels.projection import project
 from recsys_spark.kernels.ranking import contains
-from recsys_spark.kernels.topn import NONE, Ranked, best_of, merge, strike_out, top_n
+from recsys_spark.kernels.topn import NONE, Ranked, best_of, largest_by_row, merge, strike_out, top_n
 from recsys_spark.models import eras, interest, rating
 from recsys_spark.models.item_weights import picks
 from recsys_spark.models.model import Model
@@ -132,9 +132,7 @@ class Blend(Scorer):
     def _linked_items(self, users: Users, n: int, excluded: csr_matrix) -> Ranked:
         picked, *vectors = self.parts_of(users)
         linked = picked @ self.links
-        items, weights = largest_by_row(
-            keep_entries(linked, ~contains(excluded, row_of_entry(linked), linked.indices)), 3 * n
-        )
+        items, weights = largest_by_row(linked, 3 * n, ~contains(excluded, row_of_entry(linked), linked.indices))
         found = user, _ = np.nonzero(items != NONE)
 
         def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ from scipy.sparse import csr_matrix
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest.dataset import Facts
 from recsys_spark.kernels import pairs
-from recsys_spark.kernels.arrays import F32, keep_entries, order_within_rows, row_of_entry, with_data
+from recsys_spark.kernels.arrays import F32, flip_negatives, order_within_rows, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
+from recsys_spark.kernels.topn import largest_by_row
 from recsys_spark.models.item_sums import summed_rows
 from recsys_spark.models.model import Model
 from recsys_spark.models.part import Part
@@ -19,7 +20,7 @@ from recsys_spark.models.scorers import strength
 _WEIGHTS_KEPT, _LINKS_KEPT = 80, 40
 _TIMED_WINDOW, _WIDEST_WINDOW, _PAIR_BUDGET = 3, 30, 40_000_000
 _SHRINK, _SOURCE_SHARE = 5.0, 0.7
-_DRAW_BITS = 20
+_DRAW_BITS = 30
 
 
 def picks(ratings: csr_matrix, facts: Facts) -> csr_matrix:
@@ -73,12 +74,14 @@ def entry_draws(history: Cell, item_hashes: np.ndarray, seed: int) -> np.ndarray
 
 def time_order(history: Cell, draws: np.ndarray) -> np.ndarray:
     """Sorts entries by user, then by time; ties, and entries without a time, fall in the order of their draws."""
-    times = np.nan_to_num(history["times"], nan=-np.inf) if "times" in history else np.zeros(len(draws))
-    # Both in one key. A float's bits order like the float once a negative one's are flipped, and the draw takes the
-    # place of the last few, which leaves a date of this century exact to a second.
-    bits = (times + 0.0).view(np.int64)
-    moment = ((bits ^ ((bits >> 63) & (2**63 - 1))) >> _DRAW_BITS + 1) + (1 << 62 - _DRAW_BITS)
-    return order_within_rows(history["ratings"], moment << _DRAW_BITS | (draws * 2**_DRAW_BITS).astype(np.int64))
+    ratings, luck = history["ratings"], (draws * 2**_DRAW_BITS).astype(np.int64)
+    if "times" not in history:
+        return order_within_rows(ratings, luck)
+    times = np.nan_to_num(history["times"], nan=-np.inf) + 0.0  # no −0
+    moments = (flip_negatives(times.view(np.int64)) >> 1) + (1 << 62)  # from 0 up, and exact to a microsecond
+    order = order_within_rows(ratings, moments)
+    moment_number = np.cumsum(np.diff(moments[order], prepend=0) != 0)
+    return np.asarray(order[order_within_rows(ratings, moment_number << _DRAW_BITS | luck[order])])
 
 
 def _count_windows(
@@ -96,5 +99,5 @@ def shrunk_similarity(
     usual = (counts**source_share).astype(F32)[source] * (counts ** (1 - source_share)).astype(F32)[together.indices]
     # Rounded, so that the order in which blocks were added cannot decide between equal links.
     similarity = with_data(together, together.data.round(3) / (usual + F32(_SHRINK)))
-    strongest = pairs.largest_by_row(keep_entries(similarity, source != together.indices), kept)
+    strongest = largest_by_row(similarity, kept, source != together.indices)
     return {"weights": pairs.as_matrix(strongest, len(counts))}

@@ -9,10 +9,9 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.base import Channel
 from recsys_spark.ingest.dataset import Facts
-from recsys_spark.kernels.arrays import F32, keep_entries, row_dots, row_of_entry
-from recsys_spark.kernels.pairs import largest_by_row
+from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry
 from recsys_spark.kernels.ranking import contains
-from recsys_spark.kernels.topn import ProductSearch, Ranked, strike_out, top_n
+from recsys_spark.kernels.topn import ProductSearch, Ranked, largest_by_row, strike_out, top_n
 from recsys_spark.models.scoring import Limits, Picks, Scorer, Users, batches, source_code
 
 _PAIRS_AT_ONCE = 1 << 15
@@ -127,7 +126,7 @@ class SparseScorer(Scorer):
             else:
                 usable = (scores.data > 0) & limits.allowed[scores.indices]
                 usable &= ~contains(excluded, row_of_entry(scores), scores.indices)
-                best.put(batch, largest_by_row(keep_entries(scores, usable), n))
+                best.put(batch, largest_by_row(scores, n, usable))
         return Picks.of(best, self.source)
 
 

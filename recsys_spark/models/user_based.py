@@ -51,7 +51,7 @@ def scorer(model: Model) -> UserBased:
     parts, neighbors = similar_users.taste_parts(model), model.users_of("similar_users")
     with model.stages("fetching similar users' likes"):
         asked = engine.run(partial(_ask, engine.blocks), **neighbors)
-        task = partial(_answer, data.facts, hash_text(data.catalog.ids))
+        task = partial(_answer, data.facts, hash_text(data.catalog.ids), model.settings.recommend.because)
         answered = engine.run(task, asked=asked.mail("asked"), history=data.history, **parts)
         fetched = engine.run(_gather, answers=answered.mail("answers"), **neighbors)
         engine.release(asked.mail("asked"), answered.mail("answers"))
@@ -65,10 +65,14 @@ def _ask(blocks: int, block: int, similar_users: Cell) -> Iterator[Letter]:
         yield send("asked", to, {"user_id": wanted.take(rows), "by": block})
 
 
-def _answer(facts: Facts, item_hashes: np.ndarray, block: int, asked: list[Cell], **parts: Cell) -> Iterator[Letter]:
+def _answer(
+    facts: Facts, item_hashes: np.ndarray, because: bool, block: int, asked: list[Cell], **parts: Cell
+) -> Iterator[Letter]:
     history = parts["history"]
     liked = likes.latest_likes(history, facts, item_hashes, _LATEST_LIKES)
-    own = {"user_id": history["user_id"], "likes": liked, "tastes": similar_users.tastes(**parts)}
+    own = {"user_id": history["user_id"], "likes": liked} | (
+        {"tastes": similar_users.tastes(**parts)} if because else {}
+    )
     for ask in asked:
         yield send("answers", ask["by"], cells.take(own, ids.numbers_in(ask["user_id"], history["user_id"])))
 

@@ -32,3 +32,14 @@ def test_skipping_slabs_loses_nothing(seed, width, n, slab):
     with patch.object(topn, "_SLAB", slab):
         found = topn.ProductSearch(keys, offsets, allowed).best(queries, n, sparse.csr_matrix(excluded))
     assert_as_sorted(found, np.where(allowed & ~excluded, queries @ keys.T + offsets, -np.inf), n)
+
+
+@given(st.integers(0, 999), st.integers(1, 1500), st.integers(1, 12), st.sampled_from([2, 10**6]), st.floats(0, 1))
+def test_the_largest_entries_of_sparse_rows_equal_a_stable_sort(seed, width, n, levels, barred):
+    rng = np.random.default_rng(seed)
+    present = rng.random((7, width)) < rng.choice([0, 0.01, 0.3, 1], (7, 1))
+    scores, usable = rng.integers(-levels, levels, present.shape), rng.random(present.shape) >= barred
+    matrix = sparse.csr_matrix(present, dtype=float)
+    matrix.data = scores[present].astype(float)
+    assert_as_sorted(topn.largest_by_row(matrix, n), np.where(present, scores, -np.inf), n)
+    assert_as_sorted(topn.largest_by_row(matrix, n, usable[present]), np.where(present & usable, scores, -np.inf), n)

@@ -11,7 +11,8 @@ from recsys_spark.models.item_weights import time_order
 def test_time_order_equals_a_sort_by_user_time_and_draw(seed, density):
     rng = np.random.default_rng(seed)
     ratings = sparse.csr_matrix(rng.random((9, 20)) < density)
-    times = rng.choice([np.nan, -1e9, -1.5, -0.0, 0, 1e-3, 7, 1.8e9, 1.8e9 + 1, 4e9, 4e9 + 1, 1e11], ratings.nnz)
+    close = [1.8e9 + gap for gap in (0, 1e-6, 2e-6, 1e-3, 0.2, 1)]
+    times = rng.choice([np.nan, -1e9, -1.5, -0.0, 0, 1e-3, 7, *close, 4e9, 4e9 + 1, 1e11], ratings.nnz)
     draws = rng.permutation(ratings.nnz) / 200
     expected = np.lexsort((draws, np.nan_to_num(times, nan=-np.inf), row_of_entry(ratings)))
     np.testing.assert_array_equal(time_order({"ratings": ratings, "times": times}, draws), expected)

@@ -305,7 +305,7 @@ def test_credits_add_up_to_the_personal_part_of_the_score(method):
         "model": {"rank": 3, "regularization": 3, "sweeps": 150, "tolerance": 0, "steps": 4},
         "interest": {"sweeps": 150, "regularization": 5},
     }
-    model = fit(RATINGS, settings | {"recommend.method": method}, ITEMS)
+    model = fit(RATINGS, settings | {"recommend.method": method, "recommend.because": True}, ITEMS)
     scorer = model.scorer()
     for row in range(5):
         user = everyone(model, scorer)[row : row + 1]
