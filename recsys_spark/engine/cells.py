@@ -71,9 +71,3 @@ def total(cells: Iterable[Cell]) -> Cell:
         for name, value in cell.items():
             sums[name] = sums[name] + value if name in sums else value
     return sums
-
-
-def split_by(destination: np.ndarray, blocks: int) -> list[np.ndarray]:
-    """For each block, the rows bound for it, in their order."""
-    order = np.argsort(destination.astype(np.min_scalar_type(blocks)), kind="stable")
-    return np.split(order, np.cumsum(np.bincount(destination, minlength=blocks))[:-1])

@@ -16,7 +16,7 @@ from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.scale import Reading, histogram
 from recsys_spark.ingest.screening import rejected
-from recsys_spark.kernels.arrays import F32, compact, offsets_of, with_data
+from recsys_spark.kernels.arrays import F32, compact, offsets_of, split_by, with_data
 
 
 def users_of(history: Cell, rows: np.ndarray) -> Cell:
@@ -111,7 +111,7 @@ def describe(history: Cell, values: np.ndarray, blocks: int, **facts: object) ->
         "count": np.bincount(column, minlength=len(item_ids)),
         "sum": np.bincount(column, values, minlength=len(item_ids)),
     }
-    for to, rows in enumerate(cells.split_by(ids.block_of(item_ids, blocks), blocks)):
+    for to, rows in enumerate(split_by(ids.block_of(item_ids, blocks), blocks)):
         yield send("item_sums", to, cells.take(sums, rows))
     shift = values[0] if len(values) else 0.0  # keeps the variance exact far from zero
     yield report(

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recsys_spark.engine.cells import Cell, split_by
+from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import compact
+from recsys_spark.kernels.arrays import compact, split_by
 from recsys_spark.kernels.hashing import hash_text
 
 UNKNOWN = -1

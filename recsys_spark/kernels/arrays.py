@@ -18,6 +18,12 @@ def offsets_of(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
+def split_by(destination: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each of `count` destinations, the rows bound for it, in their order."""
+    order = np.argsort(destination.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(destination, minlength=count))[:-1])
+
+
 def row_of_entry(matrix: csr_matrix) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import F32, flip_negatives, offsets_of, row_dots, row_of_entry
+from recsys_spark.kernels.arrays import F32, flip_negatives, offsets_of, row_dots, row_of_entry, split_by, with_data
 
 NONE = -1
 _QUERIES, _FIRST_SLAB, _SLAB, _BANDS = 512, 2048, 4096, 16
@@ -121,14 +121,14 @@ class ProductSearch:
     """Finds the keys with the highest query·key + offset, exactly.
 
     Keys are searched in slabs, most promising first. A slab's keys fall into bands by length, and a query skips the
-    slab if in every band ‖query‖·max‖key‖ + max offset is below its n-th best so far.
+    slab if in every band ‖query‖·max‖key‖ + max offset + max bonus is below its n-th best so far.
     """
 
     def __init__(self, keys: np.ndarray, offsets: np.ndarray, allowed: np.ndarray, query_length: float = 1.0) -> None:
         lengths = np.sqrt(row_dots(keys, keys))
         usable = np.flatnonzero(allowed).astype(np.int32)
         self._order = usable[np.argsort(-(query_length * lengths + offsets)[usable], kind="stable")]
-        self._place = np.full(len(keys), NONE, np.int32)
+        self._place = np.full(len(keys), len(usable), np.int32)  # a key that is not allowed lies past every slab
         self._place[self._order] = np.arange(len(usable))
         self._slabs, start = [], 0
         while start < len(usable):
@@ -139,29 +139,35 @@ class ProductSearch:
             longest, highest = (np.maximum.reduceat(values[by_length], bands) for values in (lengths, offsets))
             self._slabs.append((start, members, joined, longest, highest))
             start += len(members)
+        ends = [first + len(members) for first, members, *_ in self._slabs]
+        self._slab_of_key = np.searchsorted(ends, self._place, side="right")
 
-    def best(self, queries: np.ndarray, n: int, excluded: csr_matrix) -> Ranked:
-        best = Ranked.empty(len(queries), n)
+    def best(self, queries: np.ndarray, n: int, excluded: csr_matrix, bonus: csr_matrix | None = None) -> Ranked:
+        """`bonus` is added to the scores. Like `excluded`, it is queries × keys."""
+        best, changes = Ranked.empty(len(queries), n), with_data(excluded, np.full(excluded.nnz, -np.inf, F32))
+        changes = changes if bonus is None else changes + bonus
         for first in range(0, len(queries), _QUERIES):
             batch = slice(first, first + _QUERIES)
-            best.put(batch, self._search(queries[batch], n, excluded[batch]))
+            best.put(batch, self._search(queries[batch], n, changes[batch]))
         return best
 
-    def _search(self, queries: np.ndarray, n: int, excluded: csr_matrix) -> Ranked:
+    def _search(self, queries: np.ndarray, n: int, changes: csr_matrix) -> Ranked:
         best = Ranked.empty(len(queries), n)
         lengths = np.sqrt(row_dots(queries, queries))
         joined = np.column_stack([queries, np.ones(len(queries), F32)])
-        barred_row, barred_place = row_of_entry(excluded), self._place[excluded.indices]
-        for start, members, keys, longest, highest in self._slabs:
-            reach = lengths[:, None] * longest
-            rounding = 1e-5 * (reach + abs(highest))
-            hopeful = (reach + highest + rounding).max(axis=1) >= best.scores[:, -1]
+        changed_row, changed_place = row_of_entry(changes), self._place[changes.indices]
+        by_slab = split_by(self._slab_of_key[changes.indices], len(self._slabs) + 1)
+        for (start, members, keys, longest, highest), changed in zip(self._slabs, by_slab, strict=False):
+            reach, gain = lengths[:, None] * longest, np.zeros(len(queries), F32)
+            np.maximum.at(gain, changed_row[changed], changes.data[changed])
+            rounding = 1e-5 * (reach + abs(highest) + gain[:, None])
+            hopeful = (reach + highest + rounding).max(axis=1) + gain >= best.scores[:, -1]
             rows = np.flatnonzero(hopeful)
             if not len(rows):
                 continue
-            scores = joined[rows] @ keys
-            barred = hopeful[barred_row] & (barred_place >= start) & (barred_place < start + len(members))
-            scores[np.searchsorted(rows, barred_row[barred]), barred_place[barred] - start] = -np.inf
+            scores, changed = joined[rows] @ keys, changed[hopeful[changed_row[changed]]]
+            row_starts = (np.cumsum(hopeful) - 1) * len(members) - start
+            scores.ravel()[row_starts[changed_row[changed]] + changed_place[changed]] += changes.data[changed]
             row, column = _contenders(scores, n, best.scores[rows, -1])
             found = best_entries(rows[row], members[column], scores[row, column], len(queries), n)
             best = merge(best, found) if start else found

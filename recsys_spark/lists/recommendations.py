@@ -17,9 +17,8 @@ from recsys_spark.lists import predictions
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Forecast
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.hybrids import Hybrid
 from recsys_spark.models.model import Model
-from recsys_spark.models.scoring import SOURCES, source_names
+from recsys_spark.models.scoring import SOURCES, Hybrid, source_names
 from recsys_spark.progress import log
 
 

@@ -9,6 +9,7 @@ from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.models import hybrids, panel
 from recsys_spark.models.model import Model
 from recsys_spark.models.part import Part
+from recsys_spark.models.weighted import comparable
 
 _SHIFTS = (0.2, 0.2, 0.1, 0.05)
 
@@ -33,7 +34,7 @@ def train(model: Model) -> Part:
             return -float(np.square(weights @ predicted - held.data).mean())
     else:
         signals = {
-            name: lambda batch, m=member, u=known: hybrids.comparable(m.scores(u[batch]))[0][:, judges.items]
+            name: lambda batch, m=member, u=known: comparable(m.scores(u[batch]))[0][:, judges.items]
             for name, member, known in zip(first, members, users, strict=True)
         }
         candidates = judges.candidates(signals, list(first))

@@ -9,82 +9,13 @@ from recsys_spark.kernels.arrays import F32
 from recsys_spark.kernels.topn import NONE
 from recsys_spark.models import content, rating
 from recsys_spark.models.model import Model
-from recsys_spark.models.scoring import Limits, Picks, Scorer, Users, source_code
+from recsys_spark.models.scoring import Hybrid, Limits, Picks, Scorer, Users
+from recsys_spark.models.weighted import Weighted
 
 _USUAL_WEIGHTS = {
     "weighted": {"item_based": 0.5, "interest": 0.2, "collaborative": 0.25, "content": 0.05},
     "mixed": {"auto": 0.6, "content": 0.2, "interest": 0.2},
 }
-
-
-@dataclass
-class Hybrid(Scorer):
-    members: list[Scorer]
-
-    def __post_init__(self) -> None:
-        self.inputs = {name: channel for member in self.members for name, channel in member.inputs.items()}
-
-    def scores(self, users: Users) -> np.ndarray:
-        raise NotImplementedError("only a weighted hybrid has one score for every item")
-
-    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        credits = super().credits(user, items, sources)
-        for member in self.members:
-            if (own := sources == source_code(member.source)).any():
-                credits[own] = member.credits(user, items[own], sources[own])
-        return credits
-
-
-def comparable(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's scores, moved so that the mean item has 0 and the best has 1; and the factor that did it."""
-    scores -= scores.mean(axis=1, keepdims=True)
-    best = scores.max(axis=1, keepdims=True)
-    factor = np.divide(1, best, out=np.zeros_like(best), where=best > 1e-6)
-    scores *= factor
-    return scores, factor
-
-
-@dataclass
-class Weighted(Hybrid):
-    """Predicted ratings are blended as they are. Beside any other score, all are made comparable first."""
-
-    source = "weighted"
-
-    weights: np.ndarray
-    items: int
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        rating_members = np.array([member.rates for member in self.members])
-        self._all_rate, self.rates = bool(rating_members.all()), bool(self.weights[rating_members].any())
-        self._shares = self._shared_out(self.weights)
-        self._rating_shares = self._shared_out(self.weights * rating_members) if self.rates else self._shares
-
-    def _shared_out(self, weights: np.ndarray) -> np.ndarray:
-        """(members, items): a member that knows nothing of an item leaves its weight to those that do."""
-        known = weights[:, None] * np.array([np.broadcast_to(member.knows(), self.items) for member in self.members])
-        shares = np.where(known.any(axis=0), known, weights[:, None])
-        return (shares / shares.sum(axis=0)).astype(F32)
-
-    def scores(self, users: Users) -> np.ndarray:
-        total = np.zeros((len(users), self.items), F32)
-        for member, share in zip(self.members, self._shares, strict=True):
-            scores = member.scores(users) if self._all_rate else comparable(member.scores(users))[0]
-            scores *= share
-            total += scores
-        return total
-
-    def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        pairs = zip(self.members, self._rating_shares, strict=True)
-        values = sum(member.predict(users, items)[0] * share[items] for member, share in pairs if member.rates)
-        return np.asarray(values), np.full(len(items), source_code(self.source), np.uint8)
-
-    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        credits = np.zeros((len(items), user.ratings.nnz))
-        for member, share in zip(self.members, self._shares, strict=True):
-            factor = 1 if self._all_rate else comparable(member.scores(user))[1]
-            credits += member.credits(user, items, sources) * share[items, None] * factor
-        return credits
 
 
 @dataclass

@@ -11,6 +11,7 @@ from recsys_spark.engine import cells
 from recsys_spark.engine.base import Letter, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest.dataset import Dataset
+from recsys_spark.kernels.arrays import split_by
 
 Count = Callable[[Cell], Iterable[tuple[np.ndarray, Any]]]  # a history to batches of row numbers and their rows
 Finish = Callable[[np.ndarray, Any], Cell]  # row numbers and their summed rows to what is kept of them
@@ -30,7 +31,7 @@ def summed_rows(data: Dataset, count: Count, finish: Finish | None = None) -> Ce
 
 def _count(count: Count, blocks: int, block: int, history: Cell) -> Iterator[Letter]:
     for numbers, rows in count(history):
-        for to, chosen in enumerate(cells.split_by(numbers % blocks, blocks)):
+        for to, chosen in enumerate(split_by(numbers % blocks, blocks)):
             if len(chosen):
                 yield send("parts", to, {"number": numbers[chosen], "rows": rows[chosen]})
 

@@ -16,6 +16,7 @@ from recsys_spark.models.scoring import Limits, Picks, Scorer, Users, batches, s
 
 _PAIRS_AT_ONCE = 1 << 15
 _DENSE_UP_TO = 20_000  # items
+_FADED = 1e-7  # the vector of a user who shares no item with others shrinks towards 0, but never gets there
 
 
 def strength(values: np.ndarray, facts: Facts) -> np.ndarray:
@@ -87,7 +88,7 @@ class FactorScorer(Scorer):
             self.factors, self.means.astype(F32), limits.allowed, float(np.sqrt(lengths.sum() / max(len(users), 1)))
         )
         # A user with θ = 0, where all means are equal, would get a list in the order of the ids.
-        able = np.flatnonzero((lengths > 0) | (np.ptp(self.means) > 0))
+        able = np.flatnonzero((lengths > _FADED**2) | (np.ptp(self.means) > 0))
         items, scores = search.best(queries[able], n, limits.excluded[able])
         best = Ranked.empty(len(users), n)
         best.put(able, Ranked(items, scores + users[able].of(self.part, "bias")[:, None]))
@@ -119,15 +120,17 @@ class SparseScorer(Scorer):
     def shortlist(self, users: Users, n: int, limits: Limits) -> Picks:
         best = Ranked.empty(len(users), n)
         for batch in batches(len(users), min(len(limits.allowed), _DENSE_UP_TO)):
-            scores, excluded = self.sparse_scores(users[batch]), limits.excluded[batch]
-            if scores.shape[1] <= _DENSE_UP_TO:
-                full = strike_out(scores.toarray(), excluded)
-                best.put(batch, top_n(np.where((full > 0) & limits.allowed, full, F32(-np.inf)), n))
-            else:
-                usable = (scores.data > 0) & limits.allowed[scores.indices]
-                usable &= ~contains(excluded, row_of_entry(scores), scores.indices)
-                best.put(batch, largest_by_row(scores, n, usable))
+            best.put(batch, best_positive(self.sparse_scores(users[batch]), n, limits.for_rows(batch)))
         return Picks.of(best, self.source)
+
+
+def best_positive(scores: csr_matrix, n: int, limits: Limits) -> Ranked:
+    if scores.shape[1] <= _DENSE_UP_TO:
+        full = strike_out(scores.toarray(), limits.excluded)
+        return top_n(np.where((full > 0) & limits.allowed, full, F32(-np.inf)), n)
+    usable = (scores.data > 0) & limits.allowed[scores.indices]
+    usable &= ~contains(limits.excluded, row_of_entry(scores), scores.indices)
+    return largest_by_row(scores, n, usable)
 
 
 @dataclass

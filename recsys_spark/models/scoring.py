@@ -137,6 +137,24 @@ class Scorer(ABC):
         return np.zeros((len(items), user.ratings.nnz))
 
 
+@dataclass
+class Hybrid(Scorer):
+    members: list[Scorer]
+
+    def __post_init__(self) -> None:
+        self.inputs = {name: channel for member in self.members for name, channel in member.inputs.items()}
+
+    def scores(self, users: Users) -> np.ndarray:
+        raise NotImplementedError("only a weighted hybrid has one score for every item")
+
+    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        credits = super().credits(user, items, sources)
+        for member in self.members:
+            if (own := sources == source_code(member.source)).any():
+                credits[own] = member.credits(user, items[own], sources[own])
+        return credits
+
+
 def batches(rows: int, width: int) -> list[slice]:
     """Ranges of rows whose dense scores fit in cache, or at least in memory."""
     size = max(_SCORES_AT_ONCE // max(width, 1), min(64, 16 * _SCORES_AT_ONCE // max(width, 1)), 1)

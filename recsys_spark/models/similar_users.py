@@ -16,7 +16,7 @@ from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Letter, keep, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest import ids
-from recsys_spark.kernels.arrays import F32, offsets_of, unit_rows
+from recsys_spark.kernels.arrays import F32, offsets_of, split_by, unit_rows
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked, best_entries
 from recsys_spark.models.model import Model
@@ -100,7 +100,7 @@ def _deal(search: _Search, audited: Cell, block: int, **parts: Cell) -> Iterator
     regions = _best(vectors, search.centres, min(_PROBES, len(search.centres))).columns
     user, probe = np.divmod(np.arange(regions.size), regions.shape[1])
     visits = {"user_id": user_ids.take(user), "region": regions.ravel(), "resident": probe == 0}
-    for to, rows in enumerate(cells.split_by(visits["region"] % search.blocks, search.blocks)):
+    for to, rows in enumerate(split_by(visits["region"] % search.blocks, search.blocks)):
         yield send("visitors", to, cells.take(visits, rows) | {"vector": vectors[user[rows]]})
     yield report(
         scores=_best(audited["vector"], vectors, search.n, ids.numbers_in(audited["user_id"], user_ids)).scores
@@ -109,7 +109,7 @@ def _deal(search: _Search, audited: Cell, block: int, **parts: Cell) -> Iterator
 
 def _search(search: _Search, block: int, visitors: list[Cell]) -> Iterator[Letter]:
     everyone, found = cells.concat(visitors), []
-    for rows in filter(len, cells.split_by(everyone["region"], len(search.centres))):
+    for rows in filter(len, split_by(everyone["region"], len(search.centres))):
         here = cells.take(everyone, rows[ids.text_order(everyone["user_id"].take(rows))])
         resident = np.flatnonzero(here["resident"])
         itself = np.where(here["resident"], np.cumsum(here["resident"]) - 1, ids.UNKNOWN)
@@ -122,7 +122,7 @@ def _search(search: _Search, block: int, visitors: list[Cell]) -> Iterator[Lette
     ]
     if answers:
         answer = cells.concat(answers)
-        for to, rows in enumerate(cells.split_by(ids.block_of(answer["user_id"], search.blocks), search.blocks)):
+        for to, rows in enumerate(split_by(ids.block_of(answer["user_id"], search.blocks), search.blocks)):
             yield send("found", to, cells.take(answer, rows) | {"residents": residents})
 
 

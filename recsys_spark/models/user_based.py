@@ -12,6 +12,7 @@ from recsys_spark.engine.base import Channel, Letter, keep, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.dataset import Facts
+from recsys_spark.kernels.arrays import split_by
 from recsys_spark.kernels.hashing import hash_text
 from recsys_spark.models import interest, likes, rating, similar_users
 from recsys_spark.models.model import Model
@@ -61,7 +62,7 @@ def scorer(model: Model) -> UserBased:
 
 def _ask(blocks: int, block: int, similar_users: Cell) -> Iterator[Letter]:
     wanted = similar_users["neighbors"].flatten().unique()
-    for to, rows in enumerate(cells.split_by(ids.block_of(wanted, blocks), blocks)):
+    for to, rows in enumerate(split_by(ids.block_of(wanted, blocks), blocks)):
         yield send("asked", to, {"user_id": wanted.take(rows), "by": block})
 
 

@@ -19,6 +19,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.dataset import Catalog, Dataset, Facts
 from recsys_spark.ingest.ids import IdKind
+from recsys_spark.kernels.arrays import split_by
 from recsys_spark.models.model import Model, main_part
 from recsys_spark.models.part import Part
 from recsys_spark.models.registry import untrained
@@ -171,7 +172,7 @@ def _route_users(blocks: int, table: pa.Table) -> Iterator[Letter]:
     cell = {name: table[name].combine_chunks() for name in table.column_names} | {
         "user_id": ids.as_text(table["user_id"])
     }
-    for block, rows in enumerate(cells.split_by(ids.block_of(cell["user_id"], blocks), blocks)):
+    for block, rows in enumerate(split_by(ids.block_of(cell["user_id"], blocks), blocks)):
         yield send("rows", block, cells.take(cell, rows))
 
 

@@ -29,9 +29,12 @@ def test_skipping_slabs_loses_nothing(seed, width, n, slab):
     keys = (rng.integers(-3, 4, (width, 3)) * rng.choice([0, 1, 20], (width, 1))).astype(np.float32)
     queries, offsets = rng.integers(-3, 4, (9, 3)).astype(np.float32), rng.integers(-5, 5, width).astype(np.float32)
     allowed, excluded = rng.random(width) < 0.8, rng.random((9, width)) < 0.3
+    bonus = (rng.integers(-300, 300, (9, width)) * (rng.random((9, width)) < 0.02)).astype(np.float32)
     with patch.object(topn, "_SLAB", slab):
-        found = topn.ProductSearch(keys, offsets, allowed).best(queries, n, sparse.csr_matrix(excluded))
-    assert_as_sorted(found, np.where(allowed & ~excluded, queries @ keys.T + offsets, -np.inf), n)
+        search = topn.ProductSearch(keys, offsets, allowed)
+    scores = np.where(allowed & ~excluded, queries @ keys.T + offsets, -np.inf)
+    assert_as_sorted(search.best(queries, n, sparse.csr_matrix(excluded)), scores, n)
+    assert_as_sorted(search.best(queries, n, sparse.csr_matrix(excluded), sparse.csr_matrix(bonus)), scores + bonus, n)
 
 
 @given(st.integers(0, 999), st.integers(1, 1500), st.integers(1, 12), st.sampled_from([2, 10**6]), st.floats(0, 1))

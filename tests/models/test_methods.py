@@ -9,10 +9,11 @@ import pytest
 from recsys_spark import InputError
 from recsys_spark.config import loading
 from recsys_spark.engine import cells
+from recsys_spark.kernels import topn
 from recsys_spark.lists.extras import extra_table
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models import hybrids, scorers, similar_users
-from recsys_spark.models.scoring import Limits, Users
+from recsys_spark.models import hybrids, scorers, similar_users, weighted
+from recsys_spark.models.scoring import Limits, Users, source_code
 from tests.helpers import (
     ROOT,
     SMALL_TEXTBOOK,
@@ -246,7 +247,7 @@ ONE_USER = Users({"p": {"factors": np.zeros((1, 1), np.float32), "bias": np.zero
 
 def test_weighted_ratings_and_a_missing_one():
     members = [fixed("collaborative", [4, 4]), fixed("content", [2, 2], known=np.array([True, False]))]
-    hybrid = hybrids.Weighted(members, np.array([3.0, 1.0]), 2)
+    hybrid = weighted.Weighted(members, np.array([3.0, 1.0]), 2)
     assert hybrid.scores(ONE_USER).tolist() == [[3.5, 4.0]]
     assert hybrid.predict(ONE_USER[np.zeros(2, int)], np.arange(2))[0].tolist() == [3.5, 4.0]
 
@@ -262,6 +263,34 @@ def test_weighted_makes_other_scores_comparable_first(model):
     assert_ranked_by(
         model, sum(w * s / s.max(axis=1, keepdims=True) for w, s in zip((0.75, 0.25), centred, strict=True))
     )
+
+
+@pytest.mark.parametrize("clicks", [False, True])
+@pytest.mark.parametrize(
+    "methods", [[], ["collaborative", "content"], ["user_based", "item_based"], ["interest"], ["auto", "item_based"]]
+)
+def test_the_joined_search_gives_the_weighted_scores(monkeypatch, clicks, methods):
+    unrated = ITEMS[:9].assign(item_id=ITEMS.item_id[:9] + 10**6)
+    settings = {"model.rank": 4, "recommend.method": "weighted", "hybrid.methods": methods}
+    model = fit(RATINGS.drop(columns=["rating"] * clicks), settings, pd.concat([ITEMS[9:], unrated]))
+    hybrid = model.scorer()
+    users, allowed = everyone(model, hybrid), np.arange(hybrid.items) % 7 > 0
+    expected = np.where(allowed & (users.ratings.toarray() == 0), hybrid.scores(users), -np.inf)
+    monkeypatch.setattr(weighted, "_USERS_AT_ONCE", 50)
+    monkeypatch.setattr(topn, "_SLAB", 16)
+    found = hybrid.shortlist(users, 5, Limits(allowed, users.ratings))
+    np.testing.assert_allclose(found.scores, -np.sort(-expected)[:, :5], atol=1e-4)
+    np.testing.assert_allclose(found.scores, np.take_along_axis(expected, found.items, 1), atol=1e-4)
+    assert not len(hybrid.shortlist(users[:0], 5, Limits(allowed, users[:0].ratings)).items)
+
+
+@pytest.mark.parametrize("method", ["interest", "item_based", "weighted"])
+def test_a_user_who_shares_no_item_gets_the_fallback(method):
+    loner = pd.DataFrame({"user_id": [10**6], "item_id": [10**6]})
+    clicks = pd.concat([movies(600, 300, 20_000)[0][["user_id", "item_id"]], loner])
+    model = fit(clicks, {"model.rank": 4, "recommend.method": method})
+    popular = lists(changed(model, {"recommend.method": "popular"}), [10**6])
+    assert lists(model, [10**6])[["item_id", "source"]].equals(popular[["item_id", "source"]])
 
 
 def test_learned_weights_favour_the_better_predictor():
@@ -280,9 +309,9 @@ def test_mixing_two_lists():
     limits = Limits(np.ones(5, bool), scorers.csr_matrix((1, 5)))
     picks = hybrids.Mixed(members, np.ones(2)).shortlist(ONE_USER, 4, limits)
     assert picks.items.tolist() == [[0, 1, 3, 2]]
-    assert [
-        hybrids.source_code(name) for name in ("collaborative", "collaborative", "content", "collaborative")
-    ] == list(picks.sources[0])
+    assert [source_code(name) for name in ("collaborative", "collaborative", "content", "collaborative")] == list(
+        picks.sources[0]
+    )
 
 
 def test_sequential_switches_at_the_rating_count(model):
