@@ -84,7 +84,9 @@ def train(model: Model) -> Part:
     factors[catalog.counts == 0] = 0
     fit = model.alternate(objective(model, factors, penalty), {"factors": factors}, settings.interest.sweeps or sweeps)
     facts = {"costs": fit.costs, "new_item_mean": 0.0, "regularization": penalty}
-    return Part({"mean": np.zeros(len(catalog)), **fit.items}, model.without_bias(fit.users), facts)
+    # The vector of a user who shares no item is only what is left of the random start.
+    users = model.without_bias(fit.users, shared=catalog.counts > 1)
+    return Part({"mean": np.zeros(len(catalog)), **fit.items}, users, facts)
 
 
 def user_solver(model: Model) -> UserSolver:

@@ -17,6 +17,7 @@ from recsys_spark.engine.sweeps import Fit, Objective, alternate, solve_users
 from recsys_spark.engine.workers import one_blas_thread
 from recsys_spark.ingest import ids
 from recsys_spark.ingest.dataset import Dataset
+from recsys_spark.kernels.arrays import with_data
 from recsys_spark.models.part import Part
 from recsys_spark.models.scoring import Scorer
 from recsys_spark.progress import Stages, log
@@ -113,9 +114,10 @@ class Model:
             self.data.layout, objective, items, on_sweep=partial(self.stages.sweep, sweeps), **limits, **known
         )
 
-    def without_bias(self, state: Channel) -> Channel:
-        """Users' vectors in the published form, for a model that has no biases."""
-        users = self.data.engine.run(_keep_without_bias, state=state).kept("users")
+    def without_bias(self, state: Channel, shared: np.ndarray | None = None) -> Channel:
+        """Users' vectors in the published form, for a model that has no biases. Users with no `shared` item get 0."""
+        history = None if shared is None else self.data.history
+        users = self.data.engine.run(partial(_keep_without_bias, shared), state=state, history=history).kept("users")
         self.data.engine.release(state)
         return users
 
@@ -132,5 +134,10 @@ def solve_unbiased(objective: Objective, factors: np.ndarray, ratings: csr_matri
     return _with_zero_bias(solve_users(objective, ratings, {"factors": factors}))
 
 
-def _keep_without_bias(block: int, state: Cell) -> Iterator[Letter]:
+def _keep_without_bias(
+    shared: np.ndarray | None, block: int, state: Cell, history: Cell | None = None
+) -> Iterator[Letter]:
+    if history and shared is not None:
+        linked = with_data(history["ratings"], np.ones(history["ratings"].nnz, bool)) @ shared
+        state = state | {"factors": state["factors"] * linked[:, None]}
     yield keep("users", _with_zero_bias(state))

@@ -16,7 +16,7 @@ from recsys_spark.models.scoring import Limits, Picks, Scorer, Users, batches, s
 
 _PAIRS_AT_ONCE = 1 << 15
 _DENSE_UP_TO = 20_000  # items
-_FADED = 1e-7  # the vector of a user who shares no item with others shrinks towards 0, but never gets there
+_FADED = 1e-7  # where users share items only among a few, their vectors shrink towards 0 but never get there
 
 
 def strength(values: np.ndarray, facts: Facts) -> np.ndarray:

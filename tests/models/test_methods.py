@@ -284,9 +284,10 @@ def test_the_joined_search_gives_the_weighted_scores(monkeypatch, clicks, method
     assert not len(hybrid.shortlist(users[:0], 5, Limits(allowed, users[:0].ratings)).items)
 
 
-@pytest.mark.parametrize("method", ["interest", "item_based", "weighted"])
-def test_a_user_who_shares_no_item_gets_the_fallback(method):
-    loner = pd.DataFrame({"user_id": [10**6], "item_id": [10**6]})
+@pytest.mark.parametrize("method", ["interest", "item_based", "user_based", "weighted"])
+@pytest.mark.parametrize("own", [1, 40])
+def test_a_user_who_shares_no_item_gets_the_fallback(method, own):
+    loner = pd.DataFrame({"user_id": 10**6, "item_id": 10**6 + np.arange(own)})
     clicks = pd.concat([movies(600, 300, 20_000)[0][["user_id", "item_id"]], loner])
     model = fit(clicks, {"model.rank": 4, "recommend.method": method})
     popular = lists(changed(model, {"recommend.method": "popular"}), [10**6])
