@@ -11,11 +11,11 @@ PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 
 def draw():
     table = PAGE.read_text(encoding="utf-8").split("| work |")[1].split("\n\n")[0]
-    rows = re.findall(r"^\| (.+?) \| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)[::-1]
+    rows = re.findall(r"^\| (.+?) \|.*\| ([\d.]+)x \|$", table, re.MULTILINE)[::-1]
     figure = Figure(figsize=(7.5, 0.42 * len(rows) + 0.9), layout="constrained")
     axes = figure.add_subplot()
-    ratios = [float(rival) / float(ours) for _, rival, ours in rows]
-    bars = axes.barh([name.replace("`", "") for name, *_ in rows], ratios, color="#2f6690")
+    ratios = [float(ratio) for _, ratio in rows]
+    bars = axes.barh([name.replace("`", "") for name, _ in rows], ratios, color="#2f6690")
     axes.bar_label(bars, fmt="%.1fx", padding=3)
     axes.axvline(1, color="#c8553d", linewidth=1)
     axes.set_xlabel("times as fast as MLlib ALS (the line), on two cores")
