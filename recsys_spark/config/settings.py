@@ -65,6 +65,9 @@ class Input(Section):
         None, "Of times in text, for strftime: `%d/%m/%Y`; needed only where they are ambiguous"
     )
     decimal: Literal[".", ","] | None = setting(None, "The decimal mark of ratings in text; by default either")
+    unrated: float | None = setting(
+        None, 'The rating value that means "seen, not rated": the item is hidden from its user, and teaches nothing'
+    )
     max_rejected: float = setting(0.01, "The run fails above this share of unusable rows (one is allowed)", ge=0, le=1)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_matrix
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine import cells
@@ -88,7 +89,7 @@ def export(model: Model) -> tuple[dict[str, Any], dict[str, Rows]]:
 
 def _export_users(main: str, timed: bool, block: int, history: Cell, **parts: Cell) -> Iterator[Letter]:
     ratings = history["ratings"]
-    by_part = {"history": {"ratings": ratings}, **parts}
+    by_part = {"history": {name: history[name] for name in ("ratings", "seen") if name in history}, **parts}
     if timed:
         by_part["history"]["times"] = pa.ListArray.from_arrays(ratings.indptr, history["times"])
     tables: dict[str, Cell] = {}
@@ -183,6 +184,9 @@ def _restore_users(layout: dict[str, Any], main: str, items: int, block: int, **
         ordered[name] = cells.take(cell, ids.text_order(cell["user_id"]))
     stored = ordered["history"]
     history = {"user_id": stored["user_id"], "ratings": from_column(stored["ratings"], items)}
+    # Format 1 has no pairs that were only seen.
+    none_seen = csr_matrix(history["ratings"].shape, dtype=np.float32)
+    history["seen"] = from_column(stored["seen"], items) if "seen" in stored else none_seen
     if "times" in stored:
         history["times"] = stored["times"].flatten().to_numpy(zero_copy_only=False)
     yield keep("history", history)
