@@ -12,13 +12,14 @@ from pyspark.sql.pandas.types import to_arrow_type
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Source
-from recsys_spark.errors import InputError, explained
-from recsys_spark.ingest import names
+from recsys_spark.errors import InputError
+from recsys_spark.ingest import names, pointed_ids
 from recsys_spark.ingest.names import RATINGS, STANDARD, label, listed
 from recsys_spark.ingest.parsing import NUMBER, times
+from recsys_spark.ingest.withholding import withheld
 from recsys_spark.progress import log
 
-PROBLEM = "_recsys_problem"  # a reader's reason why a row is unusable
+PROBLEM = "_recsys_problem"  # a reader's reason why a row is unusable; marks the tables that we decoded from text
 MOST_ITEM_COLUMNS = 2000
 _TIMES = st.TimestampType, st.TimestampNTZType, st.DateType
 _CONTENT = st.NumericType, st.StringType, st.BooleanType, *_TIMES
@@ -70,17 +71,37 @@ def _unnested(frame: DataFrame) -> DataFrame:
 def standard(frame: DataFrame, table: str, settings: Settings) -> DataFrame:
     found, frame = understood(frame, table, settings), _unnested(frame)
     others = [name for name in frame.columns if name not in (*found.values(), PROBLEM)]
+    checked = {role: _checked(frame, name, role, table) for role, name in found.items()}
+    if PROBLEM in frame.columns:
+        checked |= _integers_restored(frame, found, table)
     if table in RATINGS:
         if "rating" not in found and settings.columns.rating is None:
             _mind_possible_ratings(frame, others, table, refuse=settings.feedback != "implicit")
         if settings.input.filter and table == "ratings":
             frame = _filtered(frame, settings.input.filter, found, settings.input.time_format)
-    chosen = [_checked(frame, name, role, table).alias(STANDARD[role]) for role, name in found.items()]
+    chosen = [column.alias(STANDARD[role]) for role, column in checked.items()]
     if table == "items":
         chosen += _content(frame, others, taken=[STANDARD[role] for role in found])
     if PROBLEM in frame.columns:
         chosen.append(sf.col(PROBLEM))
     return frame.select(chosen)
+
+
+def _integers_restored(frame: DataFrame, found: dict[str, str], table: str) -> dict[str, Column]:
+    """By role, the id columns of a text file with 7.0 read as 7, as it is in Parquet."""
+    roles = [role for role in names.id_roles(table) if isinstance(frame.schema[found[role]].dataType, st.StringType)]
+    if not roles:
+        return {}
+    are_codes = pointed_ids.have_real_fractions(frame, [quoted(found[role]) for role in roles])
+    restored = {}
+    for role, is_code in zip(roles, are_codes, strict=True):
+        if not is_code:
+            rounded = refusal(
+                f"Column {found[role]!r} of the {label(table)} has ids that were written as floats too large to be "
+                "exact, which merges ids. Export them as integers or text."
+            )
+            restored[role] = pointed_ids.without_point(quoted(found[role]), rounded)
+    return restored
 
 
 def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
@@ -94,10 +115,15 @@ def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
         return column
     if role not in ("user", "item"):
         raise InputError(
-            f'{place} is {kind.simpleString()[:60]}, so it is no {role}. Set columns.{role} to another, or to "".'
+            f"{place} is {kind.simpleString()[:60]}, so it is no {role}. Store it as text or as a 32-bit or 64-bit "
+            f'number, or set columns.{role} to another column, or to "" for none.'
         )
     if isinstance(kind, st.IntegralType) or (isinstance(kind, st.DecimalType) and kind.scale == 0):
         return column
+    if isinstance(kind, st.BinaryType):  # text from a writer that does not mark it as such
+        text = column.cast("string")
+        not_text = refusal(f"{place} holds bytes that are not UTF-8 text. Store the ids as strings, such as in hex.")
+        return sf.when(text.rlike("\ufffd"), not_text).otherwise(text)
     if isinstance(kind, st.DoubleType):  # what pandas makes of integers once one is missing
         exact = sf.when(sf.abs(column) < 2.0**53, column == sf.rint(column))
         inexact = refusal(
@@ -133,16 +159,22 @@ def _numeric_text(frame: DataFrame, among: Collection[str]) -> list[str]:
     return [name for name, found in matches.items() if sum(found) > len(found) / 2]
 
 
+def could_be_rating(name: str, *, numeric: bool) -> bool:
+    if re.fullmatch(_NOT_RATINGS, names.plain(name)):
+        return False
+    return numeric or bool(re.search(_LIKE_RATINGS, name.lower()))
+
+
 def _mind_possible_ratings(frame: DataFrame, others: list[str], table: str, *, refuse: bool) -> None:
-    others = [name for name in others if not re.fullmatch(_NOT_RATINGS, names.plain(name))]
+    others = [name for name in others if could_be_rating(name, numeric=True)]
     numeric = [name for name in others if isinstance(frame.schema[name].dataType, st.NumericType | st.BooleanType)]
     numeric += _numeric_text(frame, others)
-    suspects = [name for name in others if name in numeric or re.search(_LIKE_RATINGS, name.lower())]
+    suspects = [name for name in others if could_be_rating(name, numeric=name in numeric)]
     if suspects and refuse:
         raise InputError(
             f"The {label(table)} have no column with a usual name for the rating, but {listed(suspects)} could be it. "
             "For ratings, set columns.rating to that name; for counts or durations, also set feedback = 'implicit'. "
-            "If each row is just one click or view, set only feedback = 'implicit'."
+            "If each row is just one click or view, set feedback = 'implicit' and columns.rating = ''."
         )
     if suspects:
         log.warning("Each row counts as one event. To weigh rows by %s, set columns.rating", listed(suspects))
@@ -158,9 +190,11 @@ def _filtered(frame: DataFrame, condition: str, found: dict[str, str], time_form
     originals = {name: f"_recsys_text_{number}" for number, name in enumerate(typed)}
     kept = [quoted(name).alias(original) for name, original in originals.items()]
     view = frame.select(*(typed.get(name, quoted(name)).alias(name) for name in frame.columns), *kept)
-    with explained(f"input.filter does not work on the columns {listed([n for n in frame.columns if n != PROBLEM])}"):
+    own_columns = listed([name for name in frame.columns if name != PROBLEM])
+    with withheld("input.filter does not work", f"Write a SQL condition on the columns {own_columns}."):
         passing = view.where(condition)
-        passing.schema  # noqa: B018  Spark Connect checks a query only now
+        # Plans the query without running it, so that a literal of the wrong type fails here, where it is not quoted.
+        passing.inputFiles()
     return passing.select([quoted(originals.get(name, name)).alias(name) for name in frame.columns])
 
 

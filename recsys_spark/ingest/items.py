@@ -102,7 +102,8 @@ class ItemTable:
         if not pc.any(pc.is_in(rated, value_set=self.ids)).as_py():
             raise InputError(
                 f"The ratings and the items share no item_id: the ratings have {rated[:3].to_pylist()}, "
-                f"the items {self.ids[:3].to_pylist()}. Spell the ids alike, or set columns.item."
+                f"the items {self.ids[:3].to_pylist()}. Spell the ids alike, "
+                "and give the items' id column the name that it has in the ratings."
             )
         if rated_kind.holds(self.ids):
             return IdKind(rated_kind.name, joined.odd)

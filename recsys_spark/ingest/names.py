@@ -1,7 +1,8 @@
 """Which of a table's columns is the user, the item and so on."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.errors import InputError
@@ -27,6 +28,25 @@ def id_roles(table: str) -> tuple[str, ...]:
     return ("user",) if table == "users" else ("item",) if table.endswith("items") else ("user", "item")
 
 
+def all_roles(table: str) -> tuple[str, ...]:
+    optional = ("rating", "timestamp") if table in RATINGS else ("title",) if table == "items" else ()
+    return (*id_roles(table), *optional)
+
+
+def spellings(role: str) -> list[str]:
+    """The standard and usual names of a role in lower case, as headers commonly write them."""
+    usual = [plain(STANDARD[role]), *_USUAL[role].split()]
+    return sorted({re.sub(r"(?<=..)id$", f"{gap}id", name) for name in usual for gap in ("", "_", "-", " ")})
+
+
+def following(settings: Settings, rating_columns: Mapping[str, str], table: str) -> Settings:
+    """The settings for reading a table that refers to the ratings: it prefers the id columns that they use."""
+    if table in RATINGS:
+        return settings
+    user, item = (getattr(settings.columns, role) or rating_columns.get(role) for role in ("user", "item"))
+    return replace(settings, columns=replace(settings.columns, user=user, item=item))
+
+
 def candidates(names: Sequence[str], role: str, table: str, settings: Settings) -> list[str]:
     """The columns that fit best: the setting, else the standard name, else a usual one. Case and punctuation aside."""
     chosen = getattr(settings.columns, role)
@@ -43,9 +63,8 @@ def candidates(names: Sequence[str], role: str, table: str, settings: Settings) 
 
 def roles(names: Sequence[str], table: str, settings: Settings) -> dict[str, str]:
     """The column of each role that the table has."""
-    optional = ("rating", "timestamp") if table in RATINGS else ("title",) if table == "items" else ()
     found: dict[str, str] = {}
-    for role in (*id_roles(table), *optional):
+    for role in all_roles(table):
         fitting, chosen = candidates(names, role, table, settings), getattr(settings.columns, role)
         if len(fitting) == 1 and fitting[0] in found.values():
             raise InputError(
@@ -53,14 +72,21 @@ def roles(names: Sequence[str], table: str, settings: Settings) -> dict[str, str
             )
         if len(fitting) == 1:
             found[role] = fitting[0]
-        elif fitting or chosen or role not in optional:
+        elif fitting or chosen or role in id_roles(table):
             fault = f"several columns that could be the {role}: {listed(fitting)}" if fitting else f"no {role} column"
             fault += f" named {chosen!r}" if chosen and not fitting else ""
             raise InputError(
-                f"The {label(table)} have {fault}. Their columns are {listed(names)}. "
-                f"Set columns.{role} to the right one."
+                f"The {label(table)} have {fault}. Their columns are {listed(names)}. {how_to_name([role], table)}"
             )
     return found
+
+
+def how_to_name(missing: Sequence[str], table: str) -> str:
+    keys = " and ".join(f"columns.{role}" for role in missing)
+    if table in RATINGS or "title" in missing:
+        return f"Set {keys} to the right name."
+    # The setting also applies to the ratings, so a name that only this table has would fail there.
+    return f"Give the id column the name that it has in the ratings, and set {keys} if that name is unusual."
 
 
 def label(table: str) -> str:

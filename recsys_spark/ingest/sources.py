@@ -1,21 +1,21 @@
 """Opening the user's tables with Spark's readers."""
 
-import io
 import re
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from urllib.parse import unquote
 
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as sf
 from pyspark.sql import types as st
-from pyspark.sql.pandas.types import from_arrow_type
 
-from recsys_spark.config.settings import Settings
+from recsys_spark.config.settings import Reader, Settings
 from recsys_spark.errors import InputError, explained
-from recsys_spark.ingest import delimited
-from recsys_spark.ingest.columns import PROBLEM
+from recsys_spark.ingest import delimited, footers, names, partitions, table_formats
+from recsys_spark.ingest.columns import PROBLEM, could_be_rating
 from recsys_spark.ingest.names import RATINGS, label
+from recsys_spark.ingest.withholding import withheld
+from recsys_spark.progress import log
 from recsys_spark.storage import Folder
 
 TABLE_PREFIX = "table:"
@@ -27,34 +27,75 @@ _FORMATS = {
     "avro": "avro",
 }
 _UNREADABLE = ("xlsx", "xls", "ods", "zip", "xz", "7z", "tar", "tgz")
-_TABLE_FOLDERS = {"_delta_log": "delta", ".hoodie": "hudi", "metadata": "iceberg"}
-_READABLE_TYPES = r"u?int\d+|double|float|bool|(large_)?(string|list<\w+: \w+>)|(date32|timestamp|decimal128|dict).*"
+_COLUMNAR = ("parquet", "orc", "avro")
 _SCHEMA_TROUBLE = r"CANNOT_MERGE|Failed (to )?merg|PARQUET_TYPE|UNSUPPORTED_\w*TYPE|(Illegal|Unsupported) Parquet type"
-_FOOTER_BYTES = 4 << 20
 
 
 def read_table(spark: SparkSession, location: str, table: str, settings: Settings) -> DataFrame:
+    """A table that is decoded from text here has the column PROBLEM, and no other table has."""
     section = "ratings" if table in RATINGS else "items" if table == "items" else "others"
-    given = getattr(settings.input, section)
-    with explained(f"Cannot read the {label(table)} at {location}"):
-        reader = spark.read.options(**given.options)
+    given: Reader = getattr(settings.input, section)
+    with _explained(f"Cannot read the {label(table)} at {location}", given, section):
         if name := catalog_name(spark, location):
-            frame = reader.table(name)
+            frame = _without_problem(spark.read.options(**given.options).table(name))
         else:
-            kind = (
-                given.format or ("csv" if given.names or given.separator else _format_of(spark, location, section))
-            ).lower()
-            if kind in ("csv", "tsv"):
-                frame = delimited.read(spark, location, table, section, settings)
-            elif kind in ("json", "jsonl"):
-                frame = _json(reader, location, settings)
-            else:
-                frame = (
-                    _parquet(spark, location, given.options)
-                    if kind == "parquet"
-                    else reader.format(kind).load(location)
-                )
+            frame = _read_files(spark, location, table, section, settings)
         frame.schema  # noqa: B018  Spark Connect looks at the files only now
+    return frame
+
+
+@contextmanager
+def _explained(doing: str, given: Reader, section: str) -> Iterator[None]:
+    if not given.options:
+        with explained(doing):
+            yield
+        return
+    fix = f"Check the path and input.{section}.options ({', '.join(given.options)}); Spark's message may quote them."
+    with withheld(doing, fix), explained():
+        yield
+
+
+def _read_files(spark: SparkSession, location: str, table: str, section: str, settings: Settings) -> DataFrame:
+    given: Reader = getattr(settings.input, section)
+    kind = (given.format or ("csv" if given.names or given.separator else _format_of(spark, location))).lower()
+
+    def reader() -> DataFrameReader:
+        return spark.read.options(**given.options)
+
+    if kind in ("csv", "tsv"):
+        return delimited.read(spark, location, table, section, settings)
+    if kind in ("json", "jsonl"):
+        return _json(reader, location, table, section, settings)
+    if kind not in _COLUMNAR:
+        return _without_problem(_with_own_reader(reader(), kind, location))
+
+    table_formats.refuse_glob_in_table(spark, location)
+    if kind == "parquet":
+        frame = _parquet(reader, location, table, settings)
+    else:
+        frame = reader().option("mergeSchema", True).format(kind).load(location)
+    files = frame.inputFiles()
+    table_formats.refuse_files_of_table(spark, location, map(unquote, files))
+    if schema := partitions.schema_keeping_ids(frame, files, table, settings):
+        frame = reader().schema(schema).format(kind).load(location)
+    return _without_problem(frame)
+
+
+def _without_problem(frame: DataFrame) -> DataFrame:
+    return frame.drop(PROBLEM) if PROBLEM in frame.columns else frame
+
+
+def _with_own_reader(reader: DataFrameReader, kind: str, location: str) -> DataFrame:
+    try:
+        frame = reader.format(kind).load(location)
+        frame.schema  # noqa: B018
+    except Exception as error:
+        if "DATA_SOURCE_NOT_FOUND" not in str(error):
+            raise
+        raise InputError(
+            f"This Spark has no reader for the format {kind!r}, which {location} needs. "
+            "Add the format's package, as with spark-submit --packages, or export the table as Parquet."
+        ) from None
     return frame
 
 
@@ -72,13 +113,11 @@ def _extension(file: str) -> str:
     return re.sub(r"\.(gz|bz2|deflate|lz4|snappy|zst|zstd)$", "", file.lower()).rpartition("/")[2].rpartition(".")[2]
 
 
-def _format_of(spark: SparkSession, location: str, section: str) -> str:
+def _format_of(spark: SparkSession, location: str) -> str:
+    if kind := table_formats.format_at(spark, location):
+        return kind
+    table_formats.refuse_glob_in_table(spark, location)
     files = spark.read.format("binaryFile").load(location).inputFiles()
-    if not _is_one_file(files, location) and not re.search(r"[*?\[{]", location):
-        inside = Folder.at(location, spark).names()
-        # The Parquet files of such a table include deleted and outdated rows.
-        if kinds := {kind for name, kind in _TABLE_FOLDERS.items() if name in inside}:
-            return kinds.pop()
     if not files:
         raise InputError(f"There are no data files at {location}. Spark passes over names that start with _ or a dot.")
     extensions = {_extension(file) for file in files}
@@ -90,7 +129,7 @@ def _format_of(spark: SparkSession, location: str, section: str) -> str:
     if len(kinds) > 1:
         raise InputError(
             f"{location} holds files of several kinds, such as {sorted(extensions)[:4]}. "
-            f"Give a glob such as {location}/*.csv."
+            "Keep one kind there, or give a glob that matches only the table's files."
         )
     if kind := kinds.pop():
         return kind
@@ -106,14 +145,7 @@ def _format_of(spark: SparkSession, location: str, section: str) -> str:
     )
 
 
-def _is_one_file(files: list[str], location: str) -> bool:
-    return len(files) == 1 and unquote(files[0]).endswith("/" + location.rpartition("/")[2])
-
-
-def _parquet(spark: SparkSession, location: str, options: dict[str, str]) -> DataFrame:
-    def reader() -> DataFrameReader:
-        return spark.read.options(**options)
-
+def _parquet(reader: Callable[[], DataFrameReader], location: str, table: str, settings: Settings) -> DataFrame:
     try:
         # From every file, so that a column which only some of them have is not overlooked.
         frame = reader().option("mergeSchema", True).parquet(location)
@@ -121,46 +153,48 @@ def _parquet(spark: SparkSession, location: str, options: dict[str, str]) -> Dat
     except Exception as error:
         if not re.search(_SCHEMA_TROUBLE, str(error)):
             raise
-        return reader().schema(_widest_readable(spark, location)).parquet(location)
+        found = footers.columns_of(reader().format("binaryFile").load(location))
+        _mind_unreadable(found, table, settings)
+        return reader().schema(found.readable).parquet(location)
     return frame
 
 
-def _widest_readable(spark: SparkSession, location: str) -> st.StructType:
-    """The smallest file's columns, less those of types that Spark lacks, with numbers at their widest."""
-    files = spark.read.format("binaryFile").load(location)
-    smallest = files.orderBy("length").select("path").limit(1).collect()[0].path
-    tail = (
-        files.where(sf.col("path") == smallest).select(sf.substring("content", -_FOOTER_BYTES, 1 << 30)).collect()[0][0]
-    )
-    schema = st.StructType()
-    for field in pq.read_schema(io.BytesIO(tail)):
-        if re.fullmatch(_READABLE_TYPES, str(field.type)):
-            name = str(field.type)
-            wide = (
-                st.DecimalType(20, 0)
-                if name == "uint64"
-                else st.LongType()
-                if re.match(r"u?int|timestamp\[ns", name)
-                else None
-            )
-            schema.add(field.name, wide or (st.DoubleType() if name == "float" else from_arrow_type(field.type)))
-    return schema
+def _mind_unreadable(found: footers.Columns, table: str, settings: Settings) -> None:
+    """A column of a type that Spark lacks is left out, unless the run needs it."""
+    every = [*found.readable.names, *found.unreadable]
+    fitting = {role: names.candidates(every, role, table, settings) for role in names.all_roles(table)}
+    needed = {name for candidates in fitting.values() for name in candidates}
+    if fitting.get("rating") == [] and settings.columns.rating is None:
+        needed |= {name for name, kind in found.unreadable.items() if could_be_rating(name, numeric=kind == "float16")}
+    for name, kind in found.unreadable.items():
+        fault = f"Column {name!r} of the {label(table)} is {kind[:60]}, a type that Spark cannot read"
+        if name in needed:
+            raise InputError(f"{fault}. Store it as a 32-bit or 64-bit number, a timestamp or a string.")
+        if table == "items":
+            log.warning("%s, so it gives no features", fault)
 
 
-def _json(reader: DataFrameReader, location: str, settings: Settings) -> DataFrame:
-    # As text, so that an id keeps its digits whatever their number.
-    reader = reader.options(primitivesAsString=True, columnNameOfCorruptRecord=PROBLEM)
-    frame = (reader.option("encoding", settings.input.encoding) if settings.input.encoding else reader).json(location)
+def _json(
+    reader: Callable[[], DataFrameReader], location: str, table: str, section: str, settings: Settings
+) -> DataFrame:
+    def json_reader() -> DataFrameReader:
+        # As text, so that an id keeps its digits whatever their number.
+        as_text = reader().options(primitivesAsString=True, columnNameOfCorruptRecord=PROBLEM)
+        return as_text.option("encoding", settings.input.encoding) if settings.input.encoding else as_text
+
+    frame = json_reader().json(location)
     if frame.columns in ([], [PROBLEM]) or all(
         isinstance(field.dataType, st.StructType) and len(field.dataType) > 50 for field in frame.schema
     ):
         raise InputError(
             f"{location} is not JSON Lines in {settings.input.encoding or 'UTF-8'}, "
             "with one row's object on each line. "
-            "For an array of objects over many lines, set the reader option multiLine = true under `input`."
+            f"For an array of objects over many lines, set input.{section}.options.multiLine = true."
         )
+    if schema := partitions.schema_keeping_ids(frame, frame.inputFiles(), table, settings):
+        frame = json_reader().schema(schema).json(location)
     if PROBLEM not in frame.columns:
-        return frame
+        return frame.withColumn(PROBLEM, sf.lit(None).cast("string"))
     # The damaged line stays in the reason only if it holds bytes that do not fit the encoding, which are an error.
     undecodable = sf.decode(sf.encode(sf.col(PROBLEM), "UTF-16"), "UTF-16").contains("\ufffd")
     return frame.withColumn(PROBLEM, sf.when(undecodable, "\ufffd").when(sf.col(PROBLEM).isNotNull(), "not valid JSON"))
