@@ -13,6 +13,7 @@ from recsys_spark.engine.base import Channel, Letter, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids
+from recsys_spark.ingest.history import rater_rows
 from recsys_spark.ingest.ids import UNKNOWN
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.kernels.ranking import contains, list_metrics
@@ -54,8 +55,8 @@ def liked_from(model: Model) -> float:
 def measure(model: Model, test: Channel, candidate: Candidate) -> list[dict[str, Any]]:
     """A row of figures for all users, then one for each group that has any."""
     data = model.data
-    surprise = -np.log2(np.maximum(data.catalog.counts, 1) / data.facts.users)
-    heavy = data.facts.ratings / data.facts.users
+    surprise = -np.log2(np.maximum(data.catalog.counts, 1) / data.facts.raters)
+    heavy = data.facts.ratings / data.facts.raters
     yardstick = _Yardstick(data.catalog.ids, surprise, liked_from(model), heavy, model.settings.recommend.n)
     inputs = {name: c for part in (candidate.lister, candidate.forecast) if part for name, c in part.inputs.items()}
     sums = data.engine.run(partial(_measure, candidate, yardstick), test=test, history=data.history, **inputs).sums()
@@ -77,14 +78,16 @@ def measure(model: Model, test: Channel, candidate: Candidate) -> list[dict[str,
 
 
 def _measure(candidate: Candidate, yardstick: _Yardstick, block: int, test: Cell, **cells: Cell) -> Iterator[Letter]:
-    seen = cells["history"]["ratings"]
+    trained = cells["history"]["ratings"]
     rows = ids.numbers_in(test["user_id"], cells["history"]["user_id"])
     user, values = row_of_entry(test["ratings"]), test["ratings"].data
     item = ids.numbers_in(test["item_id"], yardstick.catalog)[test["ratings"].indices]
-    fresh = ~contains(seen, rows[user], item)  # a pair that was trained on proves nothing
+    fresh = ~contains(trained, rows[user], item)  # a pair that was trained on proves nothing
     tested, user = np.unique(user[fresh], return_inverse=True)
     rows, item, values = rows[tested], item[fresh], values[fresh]
-    group = np.where(rows == UNKNOWN, 0, 1 + (np.append(np.diff(seen.indptr), 0)[rows] > yardstick.heavy))
+    hidden = contains(cells["history"]["seen"], rows[user], item)  # its rating can be predicted, but no list holds it
+    rows = rater_rows(cells["history"], rows)
+    group = np.where(rows == UNKNOWN, 0, 1 + (np.append(np.diff(trained.indptr), 0)[rows] > yardstick.heavy))
 
     def by_group(users: np.ndarray | slice, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(group[users], weights, minlength=len(GROUPS))
@@ -103,9 +106,9 @@ def _measure(candidate: Candidate, yardstick: _Yardstick, block: int, test: Cell
             [picks.items for *_, picks in candidate.lister.lists(cells, test["user_id"].take(tested))]
             or [np.zeros((0, 1), int)]
         )
-        liked = values >= np.float32(yardstick.liked)
+        liked = (values >= np.float32(yardstick.liked)) & (~hidden | candidate.lister.rules.allow_seen)
         known = liked & (item != UNKNOWN)
-        wanted = csr_matrix((np.ones(known.sum()), (user[known], item[known])), shape=(len(rows), seen.shape[1]))
+        wanted = csr_matrix((np.ones(known.sum()), (user[known], item[known])), shape=(len(rows), trained.shape[1]))
         hits, likes = (
             contains(wanted, np.arange(len(rows))[:, None], items),
             np.bincount(user[liked], minlength=len(rows)),
@@ -115,7 +118,7 @@ def _measure(candidate: Candidate, yardstick: _Yardstick, block: int, test: Cell
             name: by_group(judged, v) for name, v in list_metrics(hits[judged], likes[judged], yardstick.n).items()
         }
         listed = np.nonzero(items != NONE)
-        shown = np.zeros((len(GROUPS), seen.shape[1]), np.int32)
+        shown = np.zeros((len(GROUPS), trained.shape[1]), np.int32)
         shown[group[listed[0]], items[listed]] = 1
         sums |= {"judged": by_group(judged), "entries": by_group(listed[0]), "shown": shown}
         sums["surprise"] = by_group(listed[0], yardstick.surprise[items[listed]])

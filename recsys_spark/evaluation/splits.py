@@ -12,10 +12,12 @@ from recsys_spark.engine.base import Channel, Engine, Letter, Source, report
 from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids, intake, requests
+from recsys_spark.ingest.clock import Clock
 from recsys_spark.ingest.dataset import Dataset, assemble
-from recsys_spark.ingest.history import seconds
+from recsys_spark.ingest.history import is_rated
 from recsys_spark.ingest.intake import Divide, Screened
 from recsys_spark.ingest.items import ItemTable
+from recsys_spark.ingest.scale import Reading
 from recsys_spark.kernels.hashing import hash_text, pair_draws
 
 _SAMPLED_TIMES = 200_000
@@ -41,7 +43,7 @@ def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable
     train = assemble(cleaned, screened, account, items, settings)
     if test is None:
         return Split(name, train, cleaned.kept("held_out"))
-    other = intake.screen(engine, test, settings, train.facts.reading(bool(settings.rating_scale)))
+    other = intake.screen(engine, test, settings, train.facts.reading(settings))
     tested = intake.clean(other, settings)[0]
     train.facts.matching(tested, other, "the test ratings")
     return Split(name, train, tested.kept("history"))
@@ -50,7 +52,7 @@ def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable
 def _divider(screened: Screened, settings: Settings) -> tuple[str, Divide]:
     name, share, seed = settings.evaluate.split, settings.evaluate.test_share, settings.seed
     if name != "random":
-        task = partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed, screened.clock)
+        task = partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed, screened.reading, screened.clock)
         step = screened.step.engine.run(task, pieces=screened.step.mail("pieces"))
         times = np.sort(cells.concat(list(step.reports()))["times"])
         if len(times) and times[0] < times[-1]:
@@ -71,11 +73,15 @@ def _draws(piece: Cell, seed: int) -> np.ndarray:
 
 
 def _sample_times(
-    share: float, seed: int, clock: tuple[float, int], block: int, pieces: list[Cell]
+    share: float, seed: int, reading: Reading, clock: Clock, block: int, pieces: list[Cell]
 ) -> Iterator[Letter]:
-    times = np.concatenate(
-        [[], *(seconds(piece["time"][_draws(piece, seed) < share], clock) for piece in pieces if "time" in piece)]
-    )
+    sampled = [np.empty(0)]
+    for piece in (piece for piece in pieces if "time" in piece):
+        drawn = _draws(piece, seed) < share
+        if "value" in piece:
+            drawn &= ~reading.only_seen(piece["value"])
+        sampled.append(clock.seconds(piece)[drawn])
+    times = np.concatenate(sampled)
     yield report(times=times[np.isfinite(times)])
 
 
@@ -88,15 +94,17 @@ def _after(cut: float, pieces: list[Cell]) -> list[np.ndarray]:
 
 
 def _last_of_each_user(seed: int, pieces: list[Cell]) -> list[np.ndarray]:
-    """The last item of each user who has another."""
+    """The last rated item of each user who has rated another."""
     if not pieces:
         return []
     (user_ids, user), (_, item) = ids.unite_pieces(pieces, "user"), ids.unite_pieces(pieces, "item")
     time = np.nan_to_num(np.concatenate([piece["time"] for piece in pieces]), nan=-np.inf)
     order = np.lexsort((np.concatenate([_draws(piece, seed) for piece in pieces]), time, user))
+    rated = np.concatenate([is_rated(piece) for piece in pieces])
+    order = order[rated[order]]
     last = order[np.diff(user[order], append=-1) != 0]
-    last_item = np.zeros(len(user_ids), item.dtype)
+    last_item = np.full(len(user_ids), ids.UNKNOWN, item.dtype)
     last_item[user[last]] = item[last]
     held = item == last_item[user]
-    held &= np.bincount(user[~held], minlength=len(user_ids))[user] > 0
+    held &= np.bincount(user[rated & ~held], minlength=len(user_ids))[user] > 0
     return np.split(held, np.cumsum([len(piece["user"]) for piece in pieces])[:-1])

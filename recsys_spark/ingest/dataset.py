@@ -17,7 +17,8 @@ from recsys_spark.ingest import ids, intake
 from recsys_spark.ingest.ids import IdKind
 from recsys_spark.ingest.intake import Intake, Screened
 from recsys_spark.ingest.items import MOST_ITEMS, ItemTable
-from recsys_spark.ingest.scale import Reading, Spread
+from recsys_spark.ingest.scale import Reading, nothing_rated
+from recsys_spark.ingest.spread import Spread
 from recsys_spark.kernels.arrays import with_columns
 
 
@@ -47,11 +48,19 @@ class Facts:
     deviation: float
     liked: float  # a rating from here up counts as liked
     typical: float  # the median of the values above 0
-    users: int
+    users: int  # in the history, with ratings or without
     ratings: int
     timed: bool
     user_kind: IdKind
     item_kind: IdKind
+    # Models of format 1 lack these.
+    unrated: float | None = None  # the marker for "seen, not rated"
+    seen: int = 0  # pairs that were only seen
+    users_without_ratings: int = 0
+
+    @property
+    def raters(self) -> int:
+        return self.users - self.users_without_ratings
 
     def matching(self, cleaned: Step, screened: Screened, name: str) -> IdKind:
         """Check the ids of further ratings against these. Returns a type for the users of both."""
@@ -61,14 +70,15 @@ class Facts:
             joined.append(mine.joined(theirs, f"{side}_id", ("the ratings", name)))
         return joined[0]
 
-    def reading(self, scale_given: bool) -> Reading:
+    def reading(self, settings: Settings) -> Reading:
         """How further ratings are to be read, to go with these. One may lie a little off the scale seen so far."""
-        margin = 0 if scale_given else (self.high - self.low) / 4
-        return (
-            Reading(True, counted=self.counted)
-            if self.implicit
-            else Reading(False, self.low - margin, self.high + margin)
-        )
+        unrated = self.unrated if settings.input.unrated is None else settings.input.unrated
+        if self.implicit:
+            return Reading(True, counted=self.counted, unrated=unrated)
+        if settings.rating_scale:
+            return Reading(False, self.low, self.high, unrated=unrated)
+        margin, scale = (self.high - self.low) / 4, (self.low, self.high)
+        return Reading(False, self.low - margin, self.high + margin, unrated=unrated, trained_scale=scale)
 
 
 @dataclass
@@ -98,6 +108,8 @@ def assemble(
 ) -> Dataset:
     """Number the items of cleaned histories."""
     kinds, blocks = screened.kinds, list(described.reports())
+    if not any(block["ratings"] for block in blocks):
+        raise nothing_rated()
     engine = described.engine
     rated = cells.concat(list(engine.run(_add_item_sums, sums=described.mail("item_sums")).reports()))
     item_kind = IdKind.of(kinds[1].arrow, (block["odd_item"] for block in blocks))
@@ -105,7 +117,8 @@ def assemble(
     if len(item_ids) > MOST_ITEMS:
         raise InputError(f"There are {len(item_ids):,} items; the limit is {MOST_ITEMS:,}. Are the id columns swapped?")
     counts, means = np.zeros(len(item_ids), np.int64), np.full(len(item_ids), np.nan)
-    counts[place], means[place] = rated["count"], rated["sum"] / rated["count"]
+    counts[place] = rated["count"]
+    means[place] = rated["sum"] / np.where(rated["count"] > 0, rated["count"], np.nan)
     if items:
         item_kind = items.match(item_kind, rated["item_id"])
     catalog = Catalog(
@@ -125,11 +138,12 @@ def _add_item_sums(block: int, sums: list[Cell]) -> Iterator[Letter]:
 
 
 def _number_items(item_ids: pa.Array, timed: bool, block: int, history: Cell) -> Iterator[Letter]:
-    ratings = with_columns(history["ratings"], ids.numbers_in(history["item_id"], item_ids), len(item_ids))
+    numbers = ids.numbers_in(history["item_id"], item_ids)
+    matrices = {name: with_columns(history[name], numbers, len(item_ids)) for name in ("ratings", "seen")}
     times = (
         {"times": history.get("times", np.empty(0))} if timed else {}
     )  # in every block, even an empty one, or in none
-    yield keep("history", {"user_id": history["user_id"], "ratings": ratings} | times)
+    yield keep("history", {"user_id": history["user_id"]} | matrices | times)
 
 
 def _facts(blocks: list[Cell], reading: Reading, user_kind: IdKind, item_kind: IdKind, settings: Settings) -> Facts:
@@ -149,10 +163,13 @@ def _facts(blocks: list[Cell], reading: Reading, user_kind: IdKind, item_kind: I
         mean=float(mean),
         deviation=float(np.sqrt(max(scatter.sum(), 0) / count.sum())) or 1.0,
         liked=float(spread.levels[min(np.searchsorted(spread.levels, mean), len(spread.levels) - 1)]),
-        typical=Spread(spread.levels[positive], spread.counts[positive]).quantile(0.5) if positive.any() else 1.0,
+        typical=spread.only(positive).quantile(0.5) if positive.any() else 1.0,
         users=sum(int(block["users"]) for block in blocks),
         ratings=int(count.sum()),
         timed=any(block["timed"] for block in blocks),
         user_kind=IdKind.of(user_kind.arrow, (block["odd_user"] for block in blocks)),
         item_kind=item_kind,
+        unrated=reading.unrated,
+        seen=sum(int(block["seen"]) for block in blocks),
+        users_without_ratings=sum(int(block["users_without_ratings"]) for block in blocks),
     )

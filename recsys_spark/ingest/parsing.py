@@ -67,13 +67,24 @@ def decimal_mark(text: pa.Array) -> str | None:
 
 
 def times(text: pa.Array, pattern: str | None) -> np.ndarray:
-    """(values, 2): each time read with the day first and with the month first; NaN where that cannot be done.
+    """(values, 2): the first two columns of `times_and_kinds`."""
+    return times_and_kinds(text, pattern)[:, :2]
+
+
+def times_and_kinds(text: pa.Array, pattern: str | None) -> np.ndarray:
+    """(values, 3): each time read with the day first, and with the month first, or NaN; then 1 if it is a date.
 
     Dates give seconds, in UTC unless they name a zone. Numbers stay in their own unit.
     """
     if pattern:
-        return np.repeat(_seconds(text, pattern)[:, None], 2, axis=1)
-    values = np.repeat(numbers(text)[:, None], 2, axis=1)
+        seconds = _seconds(text, pattern)
+        return np.column_stack([seconds, seconds, np.ones(len(text))])
+    plain = numbers(text)
+    return np.column_stack([_with_dates(text, plain), np.isnan(plain)])
+
+
+def _with_dates(text: pa.Array, plain: np.ndarray) -> np.ndarray:
+    values = np.repeat(plain[:, None], 2, axis=1)
     left = np.flatnonzero(np.isnan(values[:, 0]) & ~is_blank(text))
     formats = ["ISO8601"] * 2
     for _ in range(_FORMATS_TRIED):
@@ -111,4 +122,5 @@ def _seconds(text: pa.Array, form: str) -> np.ndarray:
         moments = pd.to_datetime(text.to_pandas(), format=form, utc=True, errors="coerce")
     except ValueError as error:
         raise InputError(f"input.time_format is not a strftime format such as '%d/%m/%Y %H:%M': {error}") from None
-    return np.asarray((moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), dtype=float)
+    epoch = pd.Timestamp("1970-01-01", tz="UTC")  # not in nanoseconds, which end in the year 2262
+    return np.asarray((moments - epoch).dt.total_seconds(), dtype=float)

@@ -13,17 +13,25 @@ from recsys_spark.engine.base import Letter, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids, parsing
+from recsys_spark.ingest.clock import TICKS_PER_SECOND, band_counts
 from recsys_spark.ingest.columns import PROBLEM
-from recsys_spark.ingest.scale import histogram
+from recsys_spark.ingest.spread import histogram
 
 LONGEST_ID = 1000
 REJECTED = pa.schema([(name, pa.string()) for name in ("user_id", "item_id", "rating", "reason")])
 _LARGEST_RATING = 1e12
-_TICKS_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NULL_IDS = pa.array(["", "\\N", "NULL", "null", "NaN", "nan", "#N/A", "<NA>"])
 _DAMAGED_IDS = {
     r"^\d(?:[.,]\d+)?E\+\d\d$": "has been rounded by a spreadsheet, which merges ids. Export them as text",
     r"[,;\t].*\n.*[,;\t]": "spans several rows, so a quote is not closed. Correct the file",
+}
+_FIXES = {  # by a word of the reason
+    "outside": "If a value means 'seen, not rated', set input.unrated; if they are real ratings, train with a "
+    "rating_scale that holds them.",
+    "negative": "If a value means 'seen, not used', set input.unrated; leave refunds out with input.filter.",
+    "not a number": "If the numbers group their thousands, set input.decimal.",
+    "time": "If the times are dates of another form, set input.time_format.",
+    "fields": "Quote cells that hold the separator.",
 }
 
 
@@ -35,7 +43,8 @@ def screen(settings: Settings, blocks: int, table: pa.Table) -> Iterator[Letter]
         faults |= {"rating is not a number": unreadable, "missing rating": np.isnan(values["value"])}
         faults["infinite rating"] = np.abs(values["value"]) > _LARGEST_RATING
     if "timestamp" in table.column_names:
-        values["time"], faults["unreadable time"] = _times(table["timestamp"], settings)
+        times, faults["unreadable time"] = _times(table["timestamp"], settings)
+        values |= times
 
     usable, reasons = np.ones(rows, bool), []
     for reason, faulty in faults.items():
@@ -54,7 +63,7 @@ def screen(settings: Settings, blocks: int, table: pa.Table) -> Iterator[Letter]
     for block, piece in ids.pieces_by_user(table, values, blocks):
         yield send("pieces", block, piece)
     summary = histogram(values["value"]) if "value" in values else {}
-    yield report(rows=rows, **summary, **_time_summary(table, values.get("time", np.empty(0))), **tally(reasons))
+    yield report(rows=rows, **summary, **_time_summary(table, values), **tally(reasons))
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:
@@ -81,7 +90,8 @@ def row_faults(table: pa.Table, name: str) -> dict[str, np.ndarray]:
         faults[f"missing {column}"] = table[column].is_null().to_numpy()
         if _is_text(table[column]):
             distinct = ids.as_text(table[column].unique().drop_null())
-            require_decoded(distinct, f"{column} in the {name}")
+            if PROBLEM in table.column_names:  # only text that we decoded; elsewhere U+FFFD is a character like any
+                require_decoded(distinct, f"{column} in the {name}")
             for pattern, fault in _DAMAGED_IDS.items():
                 if len(damaged := distinct.filter(pc.match_substring_regex(distinct, pattern))):
                     raise InputError(f"The {column} {damaged[0].as_py()[:60]!r} in the {name} {fault}.")
@@ -114,43 +124,36 @@ def _ratings(column: pa.ChunkedArray, settings: Settings) -> tuple[np.ndarray, n
     return values, _unreadable(column, np.isnan(values))
 
 
-def _times(column: pa.ChunkedArray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds for dates and timestamps; numbers stay in their own unit. A missing time is NaN.
+def _times(column: pa.ChunkedArray, settings: Settings) -> tuple[Cell, np.ndarray]:
+    """`time` is in seconds for the rows that are `dated`; plain numbers stay in their own unit. A missing time is NaN.
 
     Dates whose day and month could be swapped have two columns, until the whole table shows which is right.
     """
     if _is_text(column):
-        both = parsing.by_distinct(column, partial(parsing.times, pattern=settings.input.time_format))
+        parsed = parsing.by_distinct(column, partial(parsing.times_and_kinds, pattern=settings.input.time_format))
+        both, dated = parsed[:, :2], parsed[:, 2] > 0
         agreed = np.array_equal(both[:, 0], both[:, 1], equal_nan=True)
-        return both[:, 0] if agreed else both, _unreadable(column, np.isnan(both).all(axis=1))
+        times = {"time": both[:, 0] if agreed else both, "dated": dated}
+        return times, _unreadable(column, np.isnan(both).all(axis=1))
+    unreadable = np.zeros(len(column), bool)
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("s"))
     if pa.types.is_timestamp(column.type):
-        return _as_floats(column.cast(pa.int64())) / _TICKS_PER_SECOND[column.type.unit], np.zeros(len(column), bool)
+        seconds = _as_floats(column.cast(pa.int64())) / TICKS_PER_SECOND[column.type.unit]
+        return {"time": seconds, "dated": np.ones(len(column), bool)}, unreadable
     values = _as_floats(column)
-    return np.where(np.isfinite(values), values, np.nan), np.zeros(len(column), bool)
+    return {"time": np.where(np.isfinite(values), values, np.nan)}, unreadable
 
 
-def _time_summary(table: pa.Table, times: np.ndarray) -> Cell:
-    misfits, example = np.zeros(2, np.int64), []
+def _time_summary(table: pa.Table, values: Cell) -> Cell:
+    """What `clock_of` needs to know of a chunk."""
+    times, misfits, example = values.get("time", np.empty(0)), np.zeros(2, np.int64), []
     if times.ndim == 2:
         misfits = (np.isnan(times) & ~np.isnan(times[:, ::-1])).sum(axis=0)
         example = [table["timestamp"][int(np.argmax(np.abs(times[:, 0] - times[:, 1]) > 0))].as_py()]
-    latest = np.fmax.reduce(np.abs(times), axis=None, initial=0)
-    return {"latest": latest, "date_misfits": misfits, "two_way_date": pa.array(example, pa.string())}
-
-
-def clock_of(chunks: list[Cell]) -> tuple[float, int]:
-    """A table's ticks in a second, and which reading of its dates is right: 0 for day first, 1 for month first."""
-    latest, misfits = max(chunk["latest"] for chunk in chunks), sum(chunk["date_misfits"] for chunk in chunks)
-    examples = [text for chunk in chunks for text in chunk["two_way_date"].to_pylist()]
-    if examples and np.count_nonzero(misfits) != 1:
-        raise InputError(
-            f"Dates such as {examples[0]!r} could have the day or the month first. "
-            "Set input.time_format, as in '%d/%m/%Y' or '%m/%d/%Y %H:%M'."
-        )
-    # 10¹¹ is the year 5138 in seconds, and 1973 in milliseconds.
-    return next((ticks for ticks in _TICKS_PER_SECOND.values() if latest < 1e11 * ticks), 1.0), int(np.argmin(misfits))
+        times = times[:, 0]
+    numbers = times[~values["dated"]] if "dated" in values else times
+    return {"time_bands": band_counts(numbers), "date_misfits": misfits, "two_way_date": pa.array(example, pa.string())}
 
 
 def rejected(users: pa.Array, items: pa.Array, ratings: pa.Array | None, reason: str) -> Cell:
@@ -177,14 +180,9 @@ def count_rejected(reports: Iterable[Cell], rows: int, most: float) -> dict[str,
         examples |= dict(zip(cell["reasons"].to_pylist(), cell["examples"].to_pylist(), strict=True))
     if counts.total() == rows or counts.total() > max(most * rows, most > 0):
         lines = [f"  {count:,} × {why}, such as ({examples[why]})" for why, count in counts.most_common(4)]
-        fixes = {
-            "outside": "set rating_scale if they are real ratings",
-            "time": "set input.time_format",
-            "fields": "quote cells that hold the separator",
-        }
-        hints = "".join(f", {fix}" for word, fix in fixes.items() if any(word in why for why in counts))
+        fixes = ["Correct them.", *(fix for word, fix in _FIXES.items() if any(word in why for why in counts))]
+        if counts.total() < rows:
+            fixes.append(f"To go on without them, raise input.max_rejected (now {most:g}).")
         heading = f"{counts.total():,} of {rows:,} rating rows cannot be used:"
-        raise InputError(
-            "\n".join([heading, *lines, f"Correct them{hints}, or raise input.max_rejected (now {most:g})."])
-        )
+        raise InputError("\n".join([heading, *lines, " ".join(fixes)]))
     return dict(counts)

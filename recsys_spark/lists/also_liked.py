@@ -33,9 +33,9 @@ def also_liked(model: Model, rules: Rules) -> Rows:
         "count": together,
     }
     measures = {
-        "support": together / data.facts.users,
+        "support": together / data.facts.raters,
         "confidence": confidence,
-        "lift": confidence * data.facts.users / counts[other],
+        "lift": confidence * data.facts.raters / counts[other],
     }
     kind = data.facts.item_kind.arrow
     columns = {"item_id": kind, "rank": pa.int32(), "also_liked_id": kind, "count": pa.int64()}

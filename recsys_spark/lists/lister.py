@@ -10,6 +10,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.engine.base import Channel
 from recsys_spark.ingest import ids
+from recsys_spark.ingest.history import rater_rows
 from recsys_spark.ingest.ids import UNKNOWN
 from recsys_spark.kernels.arrays import F32, offsets_of, unit_rows
 from recsys_spark.kernels.topn import NONE
@@ -60,7 +61,8 @@ class Lister:
             yield batch, users, self._varied(users, limits) if varied else self._ranked(users, self.n, limits)
 
     def _ranked(self, users: Users, n: int, limits: Limits) -> Picks:
-        picks, known = Picks.empty(len(users), n), np.flatnonzero(users.rows != UNKNOWN)
+        picks = Picks.empty(len(users), n)
+        known = np.flatnonzero(rater_rows(users.cells["history"], users.rows) != UNKNOWN)
         picks.put(known, self.scorer.shortlist(users[known], n, limits.for_rows(known)))
         short = np.flatnonzero(picks.items[:, -1] == NONE)
         filler = self.fallback.shortlist(users[short], n, limits.for_rows(short))
@@ -102,6 +104,6 @@ class Lister:
 
 def _seen(users: Users) -> csr_matrix:
     known = users.rows != UNKNOWN
-    seen, counts = users[known].ratings, np.zeros(len(users), np.int64)
+    seen, counts = users[known].met, np.zeros(len(users), np.int64)
     counts[known] = np.diff(seen.indptr)
     return csr_matrix((np.ones(seen.nnz, F32), seen.indices, offsets_of(counts)), (len(users), seen.shape[1]))

@@ -12,6 +12,7 @@ from recsys_spark.engine.cells import Cell
 from recsys_spark.engine.rows import Rows
 from recsys_spark.errors import InputError
 from recsys_spark.ingest import ids, requests
+from recsys_spark.ingest.history import rater_rows
 from recsys_spark.ingest.ids import UNKNOWN
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.models import interest, rating
@@ -52,6 +53,7 @@ class Forecast:
 
     def __call__(self, cells: dict[str, Cell], rows: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Clipped predictions and source codes for a block's user rows and item numbers; either may be UNKNOWN."""
+        rows = rater_rows(cells["history"], rows)
         user_known, item_known = rows != UNKNOWN, items != UNKNOWN
         values = np.where(item_known, self.main.means[items], self.new_item_mean)
         sources = np.where(item_known, source_code("item_mean"), source_code("global_mean"))
@@ -86,17 +88,18 @@ def _predict(forecast: Forecast, catalog: pa.Array, block: int, pieces: list[Cel
 
 
 def check_all_pairs(model: Model) -> int:
-    """The number of unrated pairs. Refuses if they are too many to write."""
+    """The number of pairs that were neither rated nor seen. Refuses if they are too many to write."""
     data, most = model.data, model.settings.output.max_pairs
-    if (count := data.facts.users * len(data.catalog) - data.facts.ratings) > most:
+    if (count := data.facts.users * len(data.catalog) - data.facts.ratings - data.facts.seen) > most:
         raise InputError(
-            f"all_predictions would have {count:,} rows, and output.max_pairs is {most:,}. Give --pairs, or raise it."
+            f"all_predictions would have {count:,} rows, and output.max_pairs is {most:,}. Raise it, or "
+            "leave all_predictions out and give --pairs."
         )
     return count
 
 
 def predict_all(model: Model) -> Rows:
-    """Every unrated pair. They are kept as a matrix, and become rows only on their way out."""
+    """Every pair that was neither rated nor seen. They are kept as a matrix, and become rows only on their way out."""
     data, forecast, count = model.data, Forecast.of(model), check_all_pairs(model)
     with model.stages("predicting all pairs"):
         step = data.engine.run(partial(_predict_all, forecast), history=data.history, **forecast.inputs)
@@ -109,7 +112,7 @@ def _predict_all(forecast: Forecast, block: int, **cells: Cell) -> Iterator[Lett
     (users, items), at_once = ratings.shape, max(1, _PAIRS_AT_ONCE // ratings.shape[1])
     for rows in (np.arange(first, min(first + at_once, users)) for first in range(0, users, at_once)):
         values, sources = forecast(cells, np.repeat(rows, items), np.tile(np.arange(items), len(rows)))
-        values, seen = values.astype(np.float32).reshape(len(rows), items), ratings[rows]
+        values, seen = values.astype(np.float32).reshape(len(rows), items), Users(cells, rows).met
         values[row_of_entry(seen), seen.indices] = np.nan
         yield keep(
             "matrices",

@@ -16,7 +16,7 @@ from recsys_spark.kernels.topn import NONE
 from recsys_spark.lists import predictions
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Forecast
-from recsys_spark.lists.rules import Rules
+from recsys_spark.lists.rules import Rules, exclusion_overlap, require_exclusion_overlap
 from recsys_spark.models.model import Model
 from recsys_spark.models.scoring import SOURCES, Hybrid, source_names
 from recsys_spark.progress import log
@@ -40,6 +40,7 @@ def recommend(model: Model, rules: Rules, users: Source | None = None) -> Lists:
         task, pieces = partial(_recommend, lister, forecast, because), request.pieces if request else None
         step = data.engine.run(task, pieces=pieces, history=data.history, **lister.inputs | forecast.inputs)
         sums = step.sums()
+    require_exclusion_overlap(sums)
     types = request.types["user_id"] if request else data.facts.user_kind.arrow, data.facts.item_kind.arrow
     columns = {"user_id": types[0], "rank": pa.int32(), "item_id": types[1], "score": pa.float64()}
     columns |= {"predicted_rating": pa.float64(), "source": pa.string()} | (
@@ -80,8 +81,14 @@ def _recommend(
         unknown += int(np.count_nonzero(users.rows == ids.UNKNOWN))
         empty = users[picks.items[:, 0] == NONE]  # a user who has seen everything cannot have a list
         unlisted += len(empty) - int(
-            np.count_nonzero(np.diff(empty[empty.rows != ids.UNKNOWN].ratings.indptr) == len(shown))
+            np.count_nonzero(np.diff(empty[empty.rows != ids.UNKNOWN].met.indptr) == len(shown))
         )
+    overlap = exclusion_overlap(cells, user_ids)
     yield report(
-        users=len(user_ids), unknown_users=unknown, users_without_list=unlisted, shown=shown, sources=by_source
+        users=len(user_ids),
+        unknown_users=unknown,
+        users_without_list=unlisted,
+        shown=shown,
+        sources=by_source,
+        **overlap,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,6 @@ from recsys_spark.ingest import content, ids, requests
 from recsys_spark.ingest.ids import UNKNOWN, IdKind
 from recsys_spark.ingest.items import gather_rows, usable_rows
 from recsys_spark.models.model import Model
-from recsys_spark.progress import log
 
 TABLES = ("allowed_items", "blocked_items", "exclusions")
 
@@ -41,7 +41,9 @@ class Rules:
             allowed &= _passing(model, settings.item_filter)
         if not allowed.any():
             raise InputError("The rules leave no item to recommend. Loosen those under `rules`.")
-        exclusions = requests.route(data, tables["exclusions"], "exclusions").pieces if "exclusions" in tables else None
+        exclusions = None
+        if "exclusions" in tables:
+            exclusions = requests.route(data, tables["exclusions"], "exclusions", needs_known_item=True).pieces
         categories = _categories(model, settings.category_column) if settings.category_column else None
         return cls(allowed, settings.allow_seen, exclusions, categories, settings.max_per_category or 0)
 
@@ -52,6 +54,23 @@ def exclusion_matrix(pieces: list[Cell], user_ids: pa.Array, catalog: pa.Array) 
     user, item = ids.numbers_in(user_list, user_ids)[user], ids.numbers_in(item_list, catalog)[item]
     known = (user != UNKNOWN) & (item != UNKNOWN)
     return csr_matrix((np.ones(known.sum()), (user[known], item[known])), shape=(len(user_ids), len(catalog)))
+
+
+def exclusion_overlap(cells: dict[str, Any], asked_for: pa.Array) -> Cell:
+    """How many users a block's share of the exclusions names, and how many of them are known or asked for."""
+    named = ids.unite([piece["user_id"] for piece in cells.get("exclusions", [])])[0]
+    users = pa.concat_arrays([cells["history"]["user_id"], asked_for])
+    matched = np.count_nonzero(ids.numbers_in(named, users) != UNKNOWN) if len(named) else 0
+    return {"excluding_users": len(named), "excluding_matched": matched}
+
+
+def require_exclusion_overlap(sums: Cell) -> None:
+    """From the sums of `exclusion_overlap`. It waits for the lists, since a new user may have exclusions too."""
+    if sums["excluding_users"] and not sums["excluding_matched"]:
+        raise InputError(
+            f"None of the {sums['excluding_users']:,} user_id(s) in rules.exclusions is in the ratings or among the "
+            "users asked for. Spell the ids alike, or leave rules.exclusions out."
+        )
 
 
 def _listed(model: Model, name: str, given: Source | tuple[int | str, ...]) -> np.ndarray:
@@ -66,7 +85,7 @@ def _listed(model: Model, name: str, given: Source | tuple[int | str, ...]) -> n
     )
     listed = ids.numbers_in(model.data.catalog.ids, text) != UNKNOWN
     if len(text) and not listed.any():
-        log.warning("No id in rules.%s, such as %r, is that of a known item", name, text[0].as_py())
+        raise requests.no_shared_id(f"rules.{name}", "item_id", text[0].as_py(), model.data.catalog.ids[0].as_py())
     return listed
 
 
@@ -86,7 +105,8 @@ def _categories(model: Model, column: str) -> np.ndarray:
     names = {} if table is None else {name.lower(): name for name in table.column_names}
     if table is None or column.lower() not in names:
         raise InputError(
-            f"rules.category_column is {column!r}, but the items have: {', '.join(names.values()) or 'no columns'}."
+            f"rules.category_column is {column!r}, but the items have: {', '.join(names.values()) or 'no columns'}. "
+            "Name one of their columns, or give --items that have it."
         )
     members = content.categories(table[names[column.lower()]].combine_chunks())
     counts = np.diff(members.indptr)

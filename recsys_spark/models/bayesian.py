@@ -153,7 +153,7 @@ def start(data: Dataset, steps: int, means: np.ndarray, interest: np.ndarray, fe
     precision = np.r_[5, np.full(rank, 15)].astype(F32)
     users, items = (
         Prior(precision, np.zeros((rank + 2 + extra, rank + 1), F32), float(np.log1p(facts.ratings / rows) / 2))
-        for extra, rows in ((0, facts.users), (features, np.count_nonzero(data.catalog.counts)))
+        for extra, rows in ((0, facts.raters), (features, np.count_nonzero(data.catalog.counts)))
     )
     objective = Bayesian(facts.mean, facts.deviation, facts.ratings, steps, (users, items))
     return objective, {"mean": mean, "variance": np.zeros_like(mean)}

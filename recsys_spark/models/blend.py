@@ -68,7 +68,7 @@ class Blend(Scorer):
         score = linked
         if appeal.shape[1]:
             score += product(appeal, self.appeal)
-        np.maximum(score, ((self.counts[items] + 0.5) * _FLOOR / self.facts.users).astype(F32), out=score)
+        np.maximum(score, ((self.counts[items] + 0.5) * _FLOOR / self.facts.raters).astype(F32), out=score)
         score *= self.boost[items]
         if taste.shape[1]:
             tilt = product(taste, self.tastes)

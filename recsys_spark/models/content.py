@@ -52,7 +52,7 @@ def _penalties(width: int, settings: Settings) -> np.ndarray:
 def _on_ratings(x: np.ndarray, ratings: csr_matrix, settings: Settings) -> tuple[np.ndarray, float]:
     counts, user = np.diff(ratings.indptr), row_of_entry(ratings)
     # θ₀ is free, so each user's mean can be taken out first. A user who rates all alike then gets exactly θ = 0.
-    means = (np.bincount(user, ratings.data, len(counts)) / counts).astype(F32)
+    means = (np.bincount(user, ratings.data, len(counts)) / np.maximum(counts, 1)).astype(F32)
     tiles = Tiles.pack(with_data(ratings, ratings.data - means[user]))
     evidence, penalties = (
         Evidence(tiles, counts, Others.joined(len(x), [(x, np.square(x))]), tiles.values),

@@ -105,7 +105,7 @@ def hold_out(model: Model, *, split: bool = False) -> tuple[Model, Panel]:
         ratings.indptr[1:][user] - np.arange(ratings.nnz) <= np.ceil(_HELD_OUT * sizes)[user]
     )
 
-    kept = {"user_id": history["user_id"], "ratings": keep_entries(ratings, ~held)}
+    kept = {"user_id": history["user_id"], "ratings": keep_entries(ratings, ~held), "seen": history["seen"]}
     kept |= {"times": history["times"][~held]} if "times" in history else {}
     trial = Model(
         _as_dataset(kept, data, 2 if split and ratings.nnz > _ONE_BLOCK_UP_TO else 1),
@@ -130,9 +130,9 @@ def hold_out(model: Model, *, split: bool = False) -> tuple[Model, Panel]:
 
 
 def _sample(data: Dataset, rank: int, seed: int) -> Cell:
-    ratings, numbers = data.facts.ratings, data.facts.users * rank
+    ratings, numbers = data.facts.ratings, data.facts.raters * rank
     # Never so few users that none is left, however many ratings each has.
-    share = max(min(_SAMPLE / ratings, _SAMPLED_NUMBERS / numbers), 20 / data.facts.users)
+    share = max(min(_SAMPLE / ratings, _SAMPLED_NUMBERS / numbers), 20 / data.facts.raters)
     share = 1.0 if ratings <= _WHOLE_UP_TO and numbers <= _WHOLE_NUMBERS else share
     step = data.engine.run(partial(_sample_users, share, seed + 2), history=data.history)
     sample = cells.concat(list(step.reports()))
@@ -140,7 +140,10 @@ def _sample(data: Dataset, rank: int, seed: int) -> Cell:
 
 
 def _sample_users(share: float, seed: int, block: int, history: Cell) -> Iterator[Letter]:
-    yield report(**histories.users_of(history, np.flatnonzero(uniform(hash_text(history["user_id"]), seed) < share)))
+    drawn = (uniform(hash_text(history["user_id"]), seed) < share) & (histories.rating_counts(history) > 0)
+    sample = histories.users_of(history, np.flatnonzero(drawn))
+    # What was only seen must not sway any choice.
+    yield report(**sample | {"seen": csr_matrix(sample["ratings"].shape, dtype=F32)})
 
 
 def _as_dataset(history: Cell, whole: Dataset, blocks: int) -> Dataset:
@@ -148,6 +151,6 @@ def _as_dataset(history: Cell, whole: Dataset, blocks: int) -> Dataset:
     engine, shares = MemoryEngine(None, blocks, threads=blocks), np.array_split(np.arange(ratings.shape[0]), blocks)
     counts, sums = (np.bincount(ratings.indices, w, minlength=ratings.shape[1]) for w in (None, ratings.data))
     catalog = Catalog(whole.catalog.ids, counts, np.where(counts > 0, sums / np.maximum(counts, 1), np.nan))
-    facts = replace(whole.facts, users=ratings.shape[0], ratings=ratings.nnz)
+    facts = replace(whole.facts, users=ratings.shape[0], ratings=ratings.nnz, seen=0, users_without_ratings=0)
     dealt = engine.run(lambda block: [keep("history", histories.users_of(history, shares[block]))])
     return Dataset(engine, dealt.kept("history"), catalog, facts)

@@ -23,7 +23,7 @@ def chance_of_liking(data: Dataset) -> np.ndarray:
 def scorer(model: Model) -> SameForAll:
     """The share of users who picked an item × the chance that one who does will like it."""
     data = model.data
-    return SameForAll("popular", data.catalog.counts / data.facts.users * chance_of_liking(data))
+    return SameForAll("popular", data.catalog.counts / data.facts.raters * chance_of_liking(data))
 
 
 def by_mean(model: Model) -> SameForAll:

@@ -48,6 +48,12 @@ class Users:
         return self.of("history", "ratings")
 
     @property
+    def met(self) -> csr_matrix:
+        """Users × items: 1 for each item that was rated, or only seen."""
+        rated, seen = with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)), self.of("history", "seen")
+        return rated + seen if seen.nnz else rated
+
+    @property
     def times(self) -> csr_matrix:
         history = self.cells["history"]
         if "times" not in history:

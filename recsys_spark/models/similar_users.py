@@ -16,6 +16,7 @@ from recsys_spark.engine import cells
 from recsys_spark.engine.base import Channel, Letter, keep, report, send
 from recsys_spark.engine.cells import Cell
 from recsys_spark.ingest import ids
+from recsys_spark.ingest.history import rating_counts
 from recsys_spark.kernels.arrays import F32, offsets_of, split_by, unit_rows
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked, best_entries
@@ -49,8 +50,8 @@ class _Search:
 def train(model: Model) -> Part:
     data, settings, engine = model.data, model.settings.user_based, model.data.engine
     inputs = {"history": data.history, **taste_parts(model)}
-    regions = 1 if data.facts.users <= settings.exact_up_to else max(2, data.facts.users // _REGION_USERS)
-    share = min(regions * _SAMPLE_PER_REGION, _LARGEST_SAMPLE) / data.facts.users
+    regions = 1 if data.facts.raters <= settings.exact_up_to else max(2, data.facts.raters // _REGION_USERS)
+    share = min(regions * _SAMPLE_PER_REGION, _LARGEST_SAMPLE) / data.facts.raters
     sample = cells.concat(list(engine.run(partial(_sample, share, model.settings.seed), **inputs).reports()))
     sample = cells.take(sample, np.argsort(sample.pop("draw")))
     search = _Search(_centres(sample["vector"], regions), settings.neighbors, engine.blocks)
@@ -69,7 +70,7 @@ def train(model: Model) -> Part:
 
 def _sample(share: float, seed: int, block: int, **parts: Cell) -> Iterator[Letter]:
     user_ids = parts["history"]["user_id"]
-    draw = uniform(hash_text(user_ids), seed)
+    draw = np.where(rating_counts(parts["history"]) > 0, uniform(hash_text(user_ids), seed), np.inf)
     yield report(
         **cells.take({"user_id": user_ids, "vector": tastes(**parts), "draw": draw}, np.flatnonzero(draw < share))
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from recsys_spark import InputError
 from recsys_spark.models.fold_in import fold_in
 from recsys_spark.models.registry import METHODS
 from recsys_spark.pipeline.training import train
@@ -61,6 +62,18 @@ def test_new_clicks_add_up_unless_they_are_already_in():
     clicks = pd.DataFrame({"user_id": 1, "item_id": [1, 2], "timestamp": 50})
     for table in (clicks, clicks.assign(rating=5)):
         assert used(fold_in(fit(table), arrow(table.assign(timestamp=[50, 60])))) == {("1", "1"): 1, ("1", "2"): 2}
+
+
+def test_an_old_click_is_not_counted_again_beside_a_new_one():
+    clicks = pd.DataFrame({"user_id": 1, "item_id": [1, 1, 2], "timestamp": [40, 50, 50]})
+    later = arrow(pd.concat([clicks, clicks[:1].assign(timestamp=60)]))
+    once = fold_in(fit(clicks, blocks=2), later)
+    assert used(once) == used(fold_in(once, later)) == {("1", "1"): 3, ("1", "2"): 1}
+
+
+def test_a_fold_in_of_only_unknown_items_is_refused():
+    with pytest.raises(InputError, match="knows none of the items"):
+        fold_in(fit(RATINGS, SMALL_TEXTBOOK), arrow(COPY.assign(item_id=COPY.item_id + 1000)))
 
 
 @pytest.mark.parametrize(
