@@ -1,6 +1,7 @@
 """CSV and its kin, as people save them. Spark does the reading; the first lines say how."""
 
 import csv
+import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import reduce
@@ -169,6 +170,11 @@ def _bare(number: int) -> Column:
     return sf.coalesce(sf.lower(sf.btrim(f"c{number}", sf.lit(_PADDING + '"'))), sf.lit(""))
 
 
+def _is_among(number: int, texts: list[str]) -> Column:
+    # One pattern, since `isin` makes a call to the JVM for each text.
+    return _bare(number).rlike(f"^(?:{'|'.join(map(re.escape, texts))})$")
+
+
 def _equals(line: list[str], among: list[int]) -> Column:
     same = (_bare(n) == (line[n].lower().strip('"') if n < len(line) else "") for n in among)
     return reduce(and_, same, sf.lit(True))
@@ -184,11 +190,12 @@ def _is_header(header: list[str], places: dict[str, int], table: str, settings: 
     looks_like_header = reduce(and_, (_bare(places[role]).isin(known) for role in keys))
     if len(keys) == 2:  # no row of data has both a name for the user and a name for the item
         searched = sorted({*range(min(len(header) + 1, _CELLS_SEARCHED)), *places.values()})
-        row = sf.array(*map(_bare, searched))
-        has_name = [sf.arrays_overlap(row, sf.array(*map(sf.lit, accepted[role]))) for role in keys]
-        looks_like_header |= reduce(and_, has_name)
+        has_name = [reduce(or_, (_is_among(number, accepted[role]) for number in searched)) for role in keys]
+        # A number in one of the used cells spares most rows the search.
+        has_number = reduce(or_, (sf.ascii(f"c{place}").between(ord("0"), ord("9")) for place in places.values()))
+        looks_like_header |= sf.when(has_number, False).otherwise(reduce(and_, has_name))
 
-    fits = reduce(and_, (_bare(place).isin(accepted[role]) for role, place in places.items()))
+    fits = reduce(and_, (_is_among(place, accepted[role]) for role, place in places.items()))
     could_hide_rating = table in names.RATINGS and "rating" not in places and settings.columns.rating is None
     if table == "items" or could_hide_rating or (table == "ratings" and settings.input.filter):
         fits &= _equals(header, [number for number in range(len(header) + 1) if number not in places.values()])

@@ -54,6 +54,10 @@ def columns_of(files: DataFrame) -> Columns:
     return Columns(readable, unreadable)
 
 
+def float16_columns(files: DataFrame) -> list[str]:
+    return sorted({field.name for schema in _schemas(files) for field in schema if field.type == pa.float16()})
+
+
 def _schemas(files: DataFrame) -> Iterator[pa.Schema]:
     uris = [urlparse(file) for file in sorted(files.inputFiles())]
     if not is_connect(files.sparkSession) and all(uri.scheme == "file" for uri in uris):
@@ -69,9 +73,14 @@ def _schemas(files: DataFrame) -> Iterator[pa.Schema]:
 
 def _schema(file: str | io.BytesIO, uri: str) -> pa.Schema:
     try:
-        return pq.read_schema(file)
+        # Spark's own INT96 times would otherwise pass for nanoseconds, which it reads as numbers.
+        with pq.ParquetFile(file, coerce_int96_timestamp_unit="us") as opened:
+            return opened.schema_arrow
     except (OSError, pa.ArrowInvalid):
-        raise InputError(f"{uri} is not a whole Parquet file. Replace it, and run again.") from None
+        raise InputError(
+            f"{uri} is not a whole Parquet file, or has a column of a type that is too new for this Spark, such as "
+            "float16. Replace the file, or store that column as a 32-bit or 64-bit number."
+        ) from None
 
 
 def _spark_type(kind: pa.DataType) -> st.DataType | None:

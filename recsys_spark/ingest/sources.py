@@ -71,7 +71,7 @@ def _read_files(spark: SparkSession, location: str, table: str, section: str, se
 
     table_formats.refuse_glob_in_table(spark, location)
     if kind == "parquet":
-        frame = _parquet(reader, location, table, settings)
+        frame = _parquet(spark, reader, location, table, settings)
     else:
         frame = reader().option("mergeSchema", True).format(kind).load(location)
     files = frame.inputFiles()
@@ -145,18 +145,31 @@ def _format_of(spark: SparkSession, location: str) -> str:
     )
 
 
-def _parquet(reader: Callable[[], DataFrameReader], location: str, table: str, settings: Settings) -> DataFrame:
+def _parquet(
+    spark: SparkSession, reader: Callable[[], DataFrameReader], location: str, table: str, settings: Settings
+) -> DataFrame:
     try:
         # From every file, so that a column which only some of them have is not overlooked.
         frame = reader().option("mergeSchema", True).parquet(location)
         frame.schema  # noqa: B018
     except Exception as error:
+        if "CANNOT_READ_FILE_FOOTER" in str(error) and spark.version.startswith("3."):
+            _refuse_float16(reader().format("binaryFile").load(location), table)
         if not re.search(_SCHEMA_TROUBLE, str(error)):
             raise
         found = footers.columns_of(reader().format("binaryFile").load(location))
         _mind_unreadable(found, table, settings)
         return reader().schema(found.readable).parquet(location)
     return frame
+
+
+def _refuse_float16(files: DataFrame, table: str) -> None:
+    """Spark 3 takes a file with such a column for damaged, whether or not the column is needed."""
+    if found := footers.float16_columns(files):
+        raise InputError(
+            f"The {label(table)} have float16 in {names.listed(found)}, and Spark 3 cannot open such a file. "
+            "Store it as a 32-bit or 64-bit number."
+        ) from None
 
 
 def _mind_unreadable(found: footers.Columns, table: str, settings: Settings) -> None:

@@ -51,6 +51,17 @@ def test_a_column_that_the_smallest_file_lacks_is_kept(read, monkeypatch, throug
     assert read({"t/a.parquet": odd, "t/b.parquet": full}) == [(1, 10, 4), (2, 20, 2), (3, 30, None)]
 
 
+def test_times_that_spark_wrote_survive_beside_an_unreadable_column(read, tmp_path):
+    rows = {
+        "user": [1],
+        "item": [2],
+        "ts": pa.array([10**15], pa.timestamp("us")),
+        "at": pa.array([1], pa.time64("ns")),
+    }
+    pq.write_table(pa.table(rows), tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    assert read({}, at="a.parquet")[0][2].timestamp() == 10**9
+
+
 @pytest.mark.parametrize("other", ["user,item,rating\n1,2,3\n", "movie_id,customer_id\n1,2\n", "n,user,item\n0,1,2\n"])
 def test_text_files_with_other_columns_are_refused(read, other):
     with pytest.raises(InputError, match="same header"):
@@ -130,6 +141,7 @@ def test_spaces_separate_a_header_but_not_a_title(read):
     assert read({"t/a.txt": "user item export\nuser,item\n1,2\n"}) == [("1", "2")]
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 15, reason="this PyArrow cannot write float16")
 @pytest.mark.parametrize("name", ["rating", "stars"])
 def test_a_rating_of_a_type_that_spark_lacks_is_named(read, name):
     with pytest.raises(InputError, match=f"'{name}'"):
