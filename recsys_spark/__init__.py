@@ -8,7 +8,7 @@ from recsys_spark.errors import InputError
 if TYPE_CHECKING:
     from recsys_spark.api import Recommender, RecommenderModel, read_latest
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 __all__ = ["InputError", "Recommender", "RecommenderModel", "read_latest"]
 
 

@@ -1,6 +1,7 @@
 """The Python API: DataFrames in and out, on the caller's session."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.config import loading
 from recsys_spark.config.settings import Settings
+from recsys_spark.config.stored import private_values, require_credentials
 from recsys_spark.engine import planning
 from recsys_spark.engine.planning import start_engine
 from recsys_spark.engine.size import Size, size_of
@@ -22,8 +24,13 @@ from recsys_spark.models.model import Model
 from recsys_spark.pipeline import training
 from recsys_spark.progress import Stages
 from recsys_spark.publish import store
-from recsys_spark.publish.runs import find_model, latest_run
+from recsys_spark.publish.pointer import find_model, latest_run
+from recsys_spark.redaction import hiding
 from recsys_spark.storage import Folder
+
+
+def _hiding_secrets(settings: Settings) -> AbstractContextManager[None]:
+    return hiding(private_values(loading.flatten(settings.as_dict())))
 
 
 class Recommender:
@@ -32,9 +39,14 @@ class Recommender:
     def __init__(self, settings: Mapping[str, Any] | None = None, *, config: str | Path | None = None) -> None:
         self.settings = loading.resolve(loading.from_file(config) if config else {}, settings or {})
 
-    @explained()
     def fit(
         self, ratings: DataFrame, items: DataFrame | None = None, warm_start: "RecommenderModel | None" = None
+    ) -> "RecommenderModel":
+        with _hiding_secrets(self.settings), explained():
+            return self._fit(ratings, items, warm_start)
+
+    def _fit(
+        self, ratings: DataFrame, items: DataFrame | None, warm_start: "RecommenderModel | None"
     ) -> "RecommenderModel":
         settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
         spark = ratings.sparkSession
@@ -74,10 +86,8 @@ class RecommenderModel:
 
     def save(self, path: str | Path) -> None:
         """Write the model to a folder that is new or empty."""
-        folder = Folder.at(str(path), self._model.data.engine.spark)
-        if folder.names():
-            raise InputError(f"{folder.uri} is not empty. Save the model to a new folder.")
-        store.save(self._model, folder)
+        with explained():
+            store.save(self._model, Folder.at(str(path), self._model.data.engine.spark))
 
     @property
     def settings(self) -> Settings:
@@ -167,7 +177,9 @@ class RecommenderModel:
         changed = training.changed(self.settings, self._model.parts, settings or {}, given)
         for name in set(rules.TABLES) - set(frames):
             if isinstance(location := getattr(changed.rules, name), str):
-                frames[name] = sources.read_table(self._model.data.engine.spark, location, name, changed)
+                require_credentials(location, name)
+                with _hiding_secrets(changed):
+                    frames[name] = sources.read_table(self._model.data.engine.spark, location, name, changed)
         tables = {name: self._admit(frame, name) for name, frame in frames.items()}
         model = replace(self._model, settings=changed)
         return model, Rules.of(model, tables)
@@ -191,9 +203,9 @@ def read_latest(spark: SparkSession, output: str | Path, table: str = "recommend
     run = latest_run(Folder.at(str(output), spark))
     if run is None:
         raise InputError(f"{output} has no latest run. Give the folder that holds latest.json.")
-    if not (run / table).exists():
+    if not (run.folder / table).exists():
         raise InputError(
             f"The latest run has no table {table!r}. It has: "
-            f"{', '.join(n for n in run.names() if '.' not in n and n[0] != '_')}."
+            f"{', '.join(n for n in run.folder.names() if '.' not in n and n[0] != '_')}."
         )
-    return spark.read.parquet((run / table).pattern)
+    return spark.read.parquet((run.folder / table).pattern)

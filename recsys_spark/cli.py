@@ -4,6 +4,8 @@ import inspect
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,8 +14,9 @@ import typer
 
 from recsys_spark import __version__, console
 from recsys_spark.config import loading
-from recsys_spark.errors import GateFailed, InputError, explained
-from recsys_spark.redaction import redact
+from recsys_spark.config.stored import private_values
+from recsys_spark.errors import GateFailed, InputError, StorageError, explained
+from recsys_spark.redaction import for_display, hiding
 from recsys_spark.session import SESSION_SETTINGS, command_session, with_settings
 
 _WITH_REPORT = ("run", "evaluate", "demo")
@@ -51,15 +54,16 @@ def _register(function: str, required: str, optional: str, summary: str) -> None
             if getattr(settings.paths, name) == "" or (name in required.split() and not getattr(settings.paths, name)):
                 raise InputError(f"`{command}` needs a path for --{name} (or paths.{name} in the config file).")
         with (
+            hiding(private_values(choices)),
+            _exit_status(),
             console.showing_progress(),
             command_session(imports) as spark,
             with_settings(spark, SESSION_SETTINGS),
             explained(),
         ):
             outcome = getattr(import_module(module), command)(spark, choices, *[run_id] * ("output" in paths))
-            if not isinstance(outcome, str):
-                outcome = console.summary(outcome.folder.uri, outcome.manifest, outcome.folder.names(), outcome.latest)
-        print(outcome)
+            shown = for_display(outcome if isinstance(outcome, str) else console.summary(outcome))
+        print(shown)
 
     meanings = {key: item.metadata["description"] for key, item in loading.declared()}
     options = [
@@ -108,6 +112,12 @@ _register(
 _register(
     "checking.check", "ratings", "items pairs users", "Check the input, the settings and the executors. Trains nothing."
 )
+_register(
+    "promoting.promote",
+    "output",
+    "",
+    "Point latest.json at a whole run: roll back, or accept a run that failed a gate.",
+)
 _register("demo.demo", "", "output", "Run on generated movie ratings, and print a few lists and neighbours by title.")
 
 
@@ -118,14 +128,24 @@ def main(arguments: list[str] | None = None) -> None:
 
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they repeat each error, with its trace
             PySparkLogger.getLogger(name).disabled = True
-    try:
+    with _exit_status():
         app(arguments, prog_name="recsys-spark")
+
+
+@contextmanager
+def _exit_status() -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
-        print(f"Error: {redact(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        _stop(2, f"Error: {error}")
     except GateFailed as error:
-        print(redact(str(error)), file=sys.stderr)
-        sys.exit(3)
+        _stop(3, str(error))
+    except StorageError as error:
+        _stop(1, f"Error: {error}")
     except Exception:
-        print(redact(traceback.format_exc()), file=sys.stderr)
-        sys.exit(1)
+        _stop(1, traceback.format_exc())
+
+
+def _stop(status: int, message: str) -> None:
+    print(for_display(message), file=sys.stderr)
+    sys.exit(status)

@@ -4,19 +4,23 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
 from tabulate import tabulate
 
 from recsys_spark.progress import log
-from recsys_spark.redaction import redact
+from recsys_spark.redaction import for_display
+
+if TYPE_CHECKING:  # these imports are slow, and `--help` needs none of them
+    from recsys_spark.publish.manifest import Manifest
+    from recsys_spark.publish.publishing import Verdict
 
 
 class _Redacting(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return str(redact(super().format(record)))
+        return for_display(super().format(record))
 
 
 class _Bar(logging.Handler):
@@ -52,8 +56,8 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
-def metrics_table(manifest: dict[str, Any]) -> str:
-    rows = manifest["metrics"]
+def metrics_table(manifest: "Manifest") -> str:
+    rows = manifest.metrics or []
     if "users" in rows[0]:
         groups = list(dict.fromkeys(row["users"] for row in rows))
         rows = sorted(rows, key=lambda row: groups.index(row["users"]))
@@ -62,23 +66,25 @@ def metrics_table(manifest: dict[str, Any]) -> str:
         [f"{row[n]:.4f}" if isinstance(row[n], float) else "" if row[n] is None else row[n] for n in names]
         for row in rows
     ]
-    title = f"Split: {manifest['split']}. Lists of {manifest['settings']['recommend']['n']}."
-    best = [f"Best changes: {manifest['best'] or 'none'}"] if "best" in manifest else []
+    title = f"Split: {manifest.split}. Lists of {manifest.settings['recommend']['n']}."
+    best = [f"Best changes: {manifest.best or 'none'}"] if manifest.best is not None else []
     return "\n".join([title, tabulate(cells, names, disable_numparse=True), *best, ""])
 
 
-def summary(uri: str, manifest: dict[str, Any], others: list[str], latest: bool) -> str:
-    data, rows = manifest["data"], manifest["rows"]
-    lines = [metrics_table(manifest)] if "metrics" in manifest else []
-    lines += [f"Run {manifest['run_id']} is in {uri.removeprefix('file://')}"]
-    lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest["tables"].items()]
-    lines += [f"  {name}" for name in others if name not in manifest["tables"] and name[0] not in "._"]
-    lines.append(
-        f"From {data['ratings']:,} {data['feedback']} ratings by {data['users']:,} users of {data['items']:,} items."
-    )
+def summary(verdict: "Verdict") -> str:
+    folder, manifest = verdict.run.folder, verdict.run.manifest
+    data, rows = manifest.data, manifest.rows
+    lines = [metrics_table(manifest)] if manifest.metrics else []
+    lines += [f"Run {manifest.run_id} is in {folder.uri.removeprefix('file://')}"]
+    lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest.tables.items()]
+    lines += [f"  {name}" for name in folder.names() if name not in manifest.tables and name[0] not in "._"]
+    lines.append(f"From {data.ratings:,} {data.feedback} ratings by {data.users:,} users of {data.items:,} items.")
     if rows:
         lines.append(
-            "Rows: {read:,} read, {used:,} used, {duplicates:,} duplicates, {rejected:,} rejected.".format(**rows)
+            f"Rows: {rows.read:,} read, {rows.used:,} used, {rows.duplicates:,} duplicates, {rows.rejected:,} rejected."
         )
-    lines.append("latest.json points to this run." if latest else "latest.json was not moved.")
-    return str(redact("\n".join(lines)))
+    if verdict.is_latest:
+        lines.append("latest.json points to this run.")
+    else:
+        lines.append(f"latest.json was not moved: {verdict.why_not}. `recsys-spark promote` moves it.")
+    return "\n".join(lines)

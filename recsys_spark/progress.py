@@ -34,6 +34,9 @@ class Stages:
             self._describe(outer)
             self._open.pop()
 
+    def rounded_seconds(self) -> dict[str, float]:
+        return {name: round(value, 2) for name, value in self.seconds.items()}
+
     def sweep(self, most: int, sweep: int, cost: float) -> None:
         stage = self._open[-1].capitalize()
         log.log(

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from pyarrow import fs
+import pyarrow.parquet as pq
+from py4j.protocol import Py4JJavaError
+from pyarrow import ArrowInvalid, fs
 from pyspark.sql import SparkSession
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
@@ -35,9 +37,9 @@ class Folder(ABC):
             location = place.uri
         if location.startswith("file:") or not _SCHEME.match(location):
             path = Path(re.sub(r"^file:(//[^/]*)?", "", location)).resolve()
-            return ArrowFolder(fs.LocalFileSystem(), str(path), f"file://{path}")
+            return ArrowFolder(fs.LocalFileSystem(), str(path), f"file://{path}", spark)
         system, inner = fs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", location))
-        return ArrowFolder(system, inner.rstrip("/"), location.rstrip("/"))
+        return ArrowFolder(system, inner.rstrip("/"), location.rstrip("/"), spark)
 
     @property
     def pattern(self) -> str:
@@ -66,6 +68,18 @@ class Folder(ABC):
     def __truediv__(self, name: str) -> "Folder": ...
 
     @abstractmethod
+    def elsewhere(self, location: str) -> "Folder":
+        """Another place, reached with the same session."""
+
+    @abstractmethod
+    def file_sizes(self) -> dict[str, int]:
+        """The bytes of each file in the folder; nothing if it does not exist."""
+
+    @abstractmethod
+    def parquet_rows(self) -> int | None:
+        """The rows of this file by its footer, or None if it is not whole Parquet."""
+
+    @abstractmethod
     def exists(self) -> bool: ...
 
     @abstractmethod
@@ -77,7 +91,7 @@ class Folder(ABC):
 
     @abstractmethod
     def write_text(self, text: str) -> None:
-        """Replace the file at one stroke: a reader sees the old text or the new."""
+        """Replace the file at one stroke: a reader sees the old text or the new or, on some stores, no file."""
 
     @abstractmethod
     def delete(self) -> None: ...
@@ -88,12 +102,26 @@ def is_connect(spark: SparkSession) -> bool:
 
 
 class ArrowFolder(Folder):
-    def __init__(self, system: fs.FileSystem, path: str, uri: str) -> None:
-        self._system, self._path, self.uri = system, path, uri
+    def __init__(self, system: fs.FileSystem, path: str, uri: str, spark: SparkSession | None = None) -> None:
+        self._system, self._path, self.uri, self._spark = system, path, uri, spark
         self.local = Path(path) if system.type_name == "local" else None
 
     def __truediv__(self, name: str) -> Folder:
-        return ArrowFolder(self._system, f"{self._path}/{name}", f"{self.uri}/{name}")
+        return ArrowFolder(self._system, f"{self._path}/{name}", f"{self.uri}/{name}", self._spark)
+
+    def elsewhere(self, location: str) -> Folder:
+        return Folder.at(location, self._spark)
+
+    def file_sizes(self) -> dict[str, int]:
+        entries = self._system.get_file_info(fs.FileSelector(self._path, True)) if self.names() else []
+        return {entry.base_name: entry.size for entry in entries if entry.is_file}
+
+    def parquet_rows(self) -> int | None:
+        with self._system.open_input_file(self._path) as file:
+            try:
+                return int(pq.read_metadata(file).num_rows)
+            except (ArrowInvalid, OSError):
+                return None
 
     def exists(self) -> bool:
         return bool(self._system.get_file_info(self._path).type != fs.FileType.NotFound)
@@ -140,6 +168,25 @@ class HadoopFolder(Folder):
     def __truediv__(self, name: str) -> Folder:
         return HadoopFolder(self._spark, f"{self.uri}/{name}")
 
+    def elsewhere(self, location: str) -> Folder:
+        return Folder.at(location, self._spark)
+
+    def file_sizes(self) -> dict[str, int]:
+        entries = self._system.listStatus(self._path) if self.exists() else []
+        return {entry.getPath().getName(): entry.getLen() for entry in entries if entry.isFile()}
+
+    def parquet_rows(self) -> int | None:
+        parquet = self._spark._jvm.org.apache.parquet.hadoop
+        file = parquet.util.HadoopInputFile.fromPath(self._path, self._settings)
+        try:
+            reader = parquet.ParquetFileReader.open(file)
+        except Py4JJavaError:
+            return None
+        try:
+            return int(reader.getRecordCount())
+        finally:
+            reader.close()
+
     def exists(self) -> bool:
         return bool(self._system.exists(self._path))
 
@@ -169,6 +216,7 @@ class HadoopFolder(Folder):
         if self._system.rename(draft, self._path):
             return
         # HDFS refuses to rename onto a file; only FileContext offers the rename that replaces it atomically.
+        # On Azure it deletes and then renames, which is why a missing pointer falls back on the record.
         rename = getattr(self._hadoop, "Options$Rename")
         options = self._spark.sparkContext._gateway.new_array(rename, 1)
         options[0] = rename.OVERWRITE

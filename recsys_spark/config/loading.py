@@ -12,7 +12,9 @@ from typing import Any, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from recsys_spark.config.settings import Settings
+from recsys_spark.config.stored import is_private
 from recsys_spark.errors import InputError
+from recsys_spark.redaction import HIDDEN
 
 Choices = dict[str, Any]  # by dotted key
 
@@ -58,7 +60,8 @@ def from_pairs(pairs: list[str]) -> Choices:
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals:
-            raise InputError(f"--set takes key=value, as in --set model.rank=64, but got {pair!r}.")
+            name = re.split(r"[^\w.]", pair)[0]  # what follows it may be a secret
+            raise InputError(f"--set takes key=value, as in --set model.rank=64, but {name!r} is not followed by =.")
         key = key.strip()
         try:
             value = tomllib.loads(f"value = {text}")["value"]
@@ -123,7 +126,8 @@ def _explain(error: ValidationError, keys: list[str]) -> str:
     for problem in error.errors():
         place = ".".join(map(str, problem["loc"]))
         key = next((key for key in keys if f"{place}.".startswith(f"{key}.")), place)
-        problems.setdefault((key, repr(problem["input"])), []).append(_reworded(problem["msg"]))
+        value = HIDDEN if is_private(key) else repr(problem["input"])
+        problems.setdefault((key, value), []).append(_reworded(problem["msg"]))
     return "\n".join(f"Setting {key} = {value}: {', or '.join(why)}." for (key, value), why in problems.items())
 
 

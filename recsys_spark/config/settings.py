@@ -11,6 +11,7 @@ Member = Literal["auto", "collaborative", "interest", "content", "item_based", "
 Method = Literal[Member, "weighted", "mixed", "sequential"]
 ExtraTable = Literal["also_liked", "user_neighbors", "all_predictions"]
 ContentKind = Literal["number", "raw", "category", "list", "text", "vector", "ignore"]
+RULE_TABLES = ("allowed_items", "blocked_items", "exclusions")  # the rules that may name a table
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
@@ -207,15 +208,28 @@ class Tune(Section):
 
 @dataclass(frozen=True)
 class Gates(Section):
-    max_row_drop: float = setting(0.5, "Of the ratings used, against the latest run; 1 turns this off", ge=0, le=1)
+    max_row_drop: float = setting(
+        0.3, "The fall in ratings, users or items, against recent runs; 1 turns this off", ge=0, le=1
+    )
+    max_request_drop: float = setting(0.5, "The fall in users or pairs asked for, or in a list's length", ge=0, le=1)
+    same_kind: bool = setting(True, "Whether the feedback and the ids must keep their kind, and the rows their times")
+    fresh: bool = setting(True, "Whether the ratings must reach the last tenth of recent runs' ratings")
+    max_scale_shift: float = setting(
+        0.5, "Of the mean rating, in standard deviations, or of that deviation, in doublings", ge=0
+    )
+    max_agreement_drop: float = setting(
+        0.4, "The fall, from the usual, in the overlap of ids and pairs or the agreement of item means", ge=0, le=1
+    )
+    max_top_item_rise: float = setting(0.1, "The rise in the most rated item's share of the ratings", ge=0, le=1)
+    max_unknown_rise: float = setting(0.5, "The rise in the share of unknown users or pairs asked for", ge=0, le=1)
     max_users_without_list: float = setting(0.5, "Their share; users who have seen every item do not count", ge=0, le=1)
     max_unknown_users: float = setting(1.0, "Their share of the users asked for", ge=0, le=1)
     min_coverage: float = setting(0.0, "The share of allowed items that are in some list", ge=0, le=1)
-    max_coverage_drop: float = setting(0.8, "Against the latest run, if its lists were made alike", ge=0, le=1)
+    max_coverage_drop: float = setting(0.8, "Against recent runs whose lists were made alike", ge=0, le=1)
     max_rmse: float | None = setting(None, "On held-out ratings. This and the next three train a second model", gt=0)
     min_ndcg: float | None = setting(None, "On held-out ratings", ge=0, le=1)
-    max_rmse_rise: float | None = setting(None, "As a share of the latest run's", ge=0)
-    max_ndcg_drop: float | None = setting(None, "As a share of the latest run's", ge=0, le=1)
+    max_rmse_rise: float | None = setting(None, "As a share of recent runs'", ge=0)
+    max_ndcg_drop: float | None = setting(None, "As a share of recent runs'", ge=0, le=1)
 
 
 @dataclass(frozen=True)

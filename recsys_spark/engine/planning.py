@@ -1,7 +1,6 @@
 """Which engine a job gets, and how many blocks."""
 
 import atexit
-import re
 import tempfile
 from contextlib import suppress
 from math import ceil
@@ -11,7 +10,7 @@ from pyspark.sql import SparkSession
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
-from recsys_spark.engine.executors import executor_versions
+from recsys_spark.engine.executors import executor_versions, on_this_machine, require_shared
 from recsys_spark.engine.files import FileEngine
 from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.engine.shuffle import ShuffleEngine
@@ -70,7 +69,7 @@ def start_engine(
 ) -> Engine:
     """Without a `scratch` folder of the caller's, the engine gets a fresh one that goes when the process ends."""
     exchange, blocks = plan(spark, size, settings)
-    if not probed and (is_connect(spark) or not re.match(r"local(\[|$)", str(spark.sparkContext.master))):
+    if not probed and not on_this_machine(spark):
         executor_versions(spark, min(blocks, 64))
     if exchange == "memory":
         return MemoryEngine(spark, blocks, threads=min(blocks, local_cores()))
@@ -81,6 +80,7 @@ def start_engine(
         )
         scratch = Folder.at(settings.engine.scratch or str(temporary), spark) / f"recsys-spark-{uuid4().hex}"
         atexit.register(_delete_at_exit, scratch)
+    require_shared(spark, scratch, "engine.scratch")
     if exchange == "shuffle":
         return ShuffleEngine(spark, blocks, scratch)
     if not scratch.local:

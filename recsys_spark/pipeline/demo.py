@@ -9,12 +9,12 @@ from pyspark.sql import SparkSession
 from recsys_spark.config.loading import Choices
 from recsys_spark.demo.movies import MovieWorld
 from recsys_spark.pipeline import commands
-from recsys_spark.pipeline.job import Outcome
+from recsys_spark.publish.publishing import Verdict
 
 _SHOWN, _PLACES = 3, 5
 
 
-def demo(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
+def demo(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     world = MovieWorld(users=2000, items=800, ratings=80_000)
     ratings, items = world.ratings(), world.items()
     with tempfile.TemporaryDirectory() as folder:
@@ -25,7 +25,7 @@ def demo(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
         outcome = commands.run(spark, paths | choices, run_id)
 
     def ranked(table: str, key: str, value: int, column: str) -> list[int]:
-        rows = spark.read.parquet((outcome.folder / table).pattern).where(f"{key} = {value} and rank <= {_PLACES}")
+        rows = spark.read.parquet((outcome.run.folder / table).pattern).where(f"{key} = {value} and rank <= {_PLACES}")
         return [row[column] for row in sorted(rows.collect(), key=lambda row: row["rank"])]
 
     films = {film["item_id"]: f"{film['title']}  [{film['genres']}]" for film in items.to_pylist()}

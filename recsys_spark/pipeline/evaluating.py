@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tomli_w
 from pyspark.sql import SparkSession
 
-from recsys_spark.config import loading
+from recsys_spark.config import loading, stored
 from recsys_spark.config.loading import Choices
 from recsys_spark.engine.base import Engine
 from recsys_spark.evaluation import comparison, splits, tuning
@@ -14,32 +14,40 @@ from recsys_spark.ingest.items import ItemTable
 from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.models.registry import untrained
-from recsys_spark.pipeline.job import Job, Outcome, Product
+from recsys_spark.pipeline.job import Job, Product
 from recsys_spark.progress import log
-from recsys_spark.redaction import redact
+from recsys_spark.publish.manifest import Findings
+from recsys_spark.publish.publishing import Verdict
 
 
-def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
+def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     def compare(model: Model, rules: Rules, split: splits.Split) -> Product:
         figures = comparison.compare(model, rules, split.test)
-        notes = {"split": split.name, "liked_from": round(liked_from(model), 9), "metrics": figures}
-        return Product(model, {"metrics": comparison.as_rows(model, figures)}, notes, report_rules=rules)
+        findings = Findings(split=split.name, liked_from=round(liked_from(model), 9), metrics=figures)
+        return Product(model, {"metrics": comparison.as_rows(model, figures)}, findings, report_rules=rules)
 
     return _on_held_out(Job(spark, "evaluate", loading.resolve(choices), run_id), compare)
 
 
-def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Outcome:
+def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     def search(model: Model, rules: Rules, split: splits.Split) -> Product:
         best, trials = tuning.search(model, rules, split.test, lambda changes: loading.resolve(choices, changes))
-        kept = {key: value for key, value in choices.items() if not key.startswith(("paths.", "tune."))}
-        config = {"best.toml": tomli_w.dumps(loading.nested(redact(kept), best))}
-        notes = {"split": split.name, "best": best, "metrics": trials}
-        return Product(model, {"trials": comparison.as_rows(model, trials)}, notes, config)
+        config = {"best.toml": _config_file(choices, best)}
+        findings = Findings(split=split.name, best=best, metrics=trials)
+        return Product(model, {"trials": comparison.as_rows(model, trials)}, findings, config)
 
     return _on_held_out(Job(spark, "tune", loading.resolve(choices), run_id), search)
 
 
-def _on_held_out(job: Job, make: Callable[[Model, Rules, splits.Split], Product]) -> Outcome:
+def _config_file(choices: Choices, best: Choices) -> str:
+    kept, withheld = stored.for_config_file({k: v for k, v in choices.items() if not k.startswith(("paths.", "tune."))})
+    if withheld:
+        log.warning("best.toml leaves out %s, which may hold secrets. Give them again", ", ".join(withheld))
+    notes = "".join(f"# Not stored, so give it again: {key!r}\n" for key in withheld)
+    return notes + tomli_w.dumps(loading.nested(kept, best))
+
+
+def _on_held_out(job: Job, make: Callable[[Model, Rules, splits.Split], Product]) -> Verdict:
     ratings, test, items = map(job.inputs.table, ("ratings", "test", "items"))
     rule_tables, settings = job.inputs.rule_tables(), job.settings
 

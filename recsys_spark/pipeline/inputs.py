@@ -9,7 +9,9 @@ from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
+from pyspark.sql.types import ArrayType
 
+from recsys_spark.config import stored
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.size import Size, size_and_totals
 from recsys_spark.errors import InputError, explained
@@ -26,7 +28,12 @@ def digest(value: Any) -> str:
 
 def _checksum(frame: DataFrame) -> Column:
     """A sum of row hashes: the same rows give the same one, in any order and in any files."""
-    return sf.sum(sf.hash(*map(columns.quoted, frame.columns)).cast("long"))
+    cells = []
+    for field in frame.schema:
+        column = columns.quoted(field.name)
+        # Spark's hash passes over nulls and the ends of arrays, so a value could move to the next column unseen.
+        cells += [column.isNull(), sf.to_json(column) if isinstance(field.dataType, ArrayType) else column]
+    return sf.sum(sf.hash(*cells).cast("long"))
 
 
 class Inputs:
@@ -46,6 +53,7 @@ class Inputs:
         if not isinstance(location, str):
             return None
         with self._stages(f"opening the {label(name)}"):
+            stored.require_credentials(location, name)
             self._keep_apart_from(location, name)
             given = sources.read_table(self._spark, location, name, settings)
             if sources.catalog_name(self._spark, location):

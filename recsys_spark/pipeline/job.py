@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import SparkSession
 
 from recsys_spark import __version__
 from recsys_spark.config.settings import Settings
 from recsys_spark.engine.base import Engine
+from recsys_spark.engine.executors import require_shared
 from recsys_spark.engine.planning import start_engine
 from recsys_spark.engine.rows import Rows
-from recsys_spark.errors import GateFailed, InputError, explained
+from recsys_spark.errors import WORKING_FOLDER_PREFIX, GateFailed, InputError, explained
 from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
+from recsys_spark.pipeline.describing import describe
 from recsys_spark.pipeline.inputs import Inputs, digest
 from recsys_spark.progress import Stages, log
-from recsys_spark.publish import gates, manifest, report, retention, runs, store, views
-from recsys_spark.redaction import redact
+from recsys_spark.publish import gates, inventory, publishing, report, retention, runs, store, views
+from recsys_spark.publish.manifest import Findings
+from recsys_spark.publish.profile import profile_ratings
+from recsys_spark.publish.publishing import Verdict
+from recsys_spark.publish.runs import Attempt, Run
+from recsys_spark.redaction import without_credentials
 from recsys_spark.storage import Folder
 
 
@@ -28,128 +33,142 @@ class Product:
 
     model: Model
     tables: Mapping[str, Rows]
-    notes: Mapping[str, Any] = field(default_factory=dict)  # for the manifest
+    findings: Findings = field(default_factory=Findings)
     files: Mapping[str, str] = field(default_factory=dict)
     with_model: bool = False
     report_rules: Rules | None = None  # with these, a report is drawn
-
-
-@dataclass(frozen=True)
-class Outcome:
-    folder: Folder
-    manifest: dict[str, Any]
-    latest: bool
 
 
 class Job:
     def __init__(self, spark: SparkSession, command: str, settings: Settings, run_id: str | None) -> None:
         self.spark, self.settings, self.stages = spark, settings, Stages(spark)
         with explained(f"Cannot use the output {settings.paths.output}"):
-            self.run = runs.Run(Folder.at(str(settings.paths.output), spark), command, run_id)
-        self.inputs = Inputs(spark, settings, self.stages, self.run.output, checksums=run_id is not None)
+            self.output = Folder.at(str(settings.paths.output), spark)
+        self.attempt = Attempt(self.output, command, run_id)
+        self.inputs = Inputs(spark, settings, self.stages, self.output, checksums=run_id is not None)
         self._may_be_retried = run_id is not None
 
-    def execute(self, work: Callable[[Engine], Product], warm_from: str = "") -> Outcome:
+    def execute(self, work: Callable[[Engine], Product], warm_from: str = "") -> Verdict:
         """Do the work and publish it, unless this run is already whole. Call once the inputs are open."""
-        run, settings = self.run, self.settings
-        run.claim_output()
+        attempt, settings = self.attempt, self.settings
+        with explained(f"Cannot write to {self.output.uri}"):
+            publishing.announce(attempt)
         if settings.publish.views is not None:
             views.check(self.spark, settings.publish.views)
-        shaping = {key: value for key, value in settings.as_dict().items() if key not in ("paths", "publish", "engine")}
-        fingerprint = digest([self.inputs.fingerprint, redact(shaping)])
-        with run.scratch.locked():  # a twin waits here, and then finds the run whole
-            whole = [attempt for attempt in run.attempts() if attempt.manifest][-1:]
-            if whole and whole[0].manifest and whole[0].manifest["fingerprint"] == fingerprint:
-                log.info("Run %s is already complete, with the same input and settings", run.id)
-                written = whole[0]
+        fingerprint = self._fingerprint()
+        with attempt.scratch.locked():  # a twin waits here, and then finds the run whole
+            run = self._finished_run(fingerprint)
+            if run:
+                log.info("Run %s is already complete, with the same input and settings", attempt.run_id)
             else:
                 name = digest([fingerprint, warm_from, settings.as_dict()["engine"], __version__])
-                written = self._attempt(work, fingerprint, name)
-            self._clear_scratch()
-        return self._announce(written)
+                run = self._make_run(work, fingerprint, name)
+            self._tidy(self._clear_scratch)
+        return self._publish(run)
 
-    def _attempt(self, work: Callable[[Engine], Product], fingerprint: str, name: str) -> runs.Written:
-        run = self.run
-        retention.remove_unfinished(run.output, run.attempts())
-        run.mark(run.scratch)
+    def _fingerprint(self) -> str:
+        """Of all that shapes the tables. The rows' checksums stand for how they were found and opened."""
+        shaping = self.settings.as_dict()
+        for section in ("paths", "publish", "engine", "gates"):
+            del shaping[section]
+        for key in ("ratings", "items", "others", "filter"):
+            del shaping["input"][key]
+        shaping["rules"] = {rule: value for rule, value in shaping["rules"].items() if rule not in self.inputs.facts}
+        return digest([self.inputs.fingerprint, shaping, gates.needs_held_out(self.settings.gates)])
+
+    def _finished_run(self, fingerprint: str) -> Run | None:
+        sealed = [run for folder in runs.run_folders(self.output, self.attempt.run_id) if (run := folder.run())]
+        if not sealed or sealed[-1].manifest.fingerprint != fingerprint:
+            return None
+        if damage := sealed[-1].damage():
+            log.warning("The earlier attempt is no longer whole, so the run is made again: %s", damage)
+            return None
+        return sealed[-1]
+
+    def _make_run(self, work: Callable[[Engine], Product], fingerprint: str, name: str) -> Run:
+        attempt, working = self.attempt, self._working_folder()
+        retention.remove_unfinished(runs.run_folders(self.output, attempt.run_id))
+        attempt.mark(attempt.scratch, without_credentials(working.uri))
         engine = None
         try:
-            engine = start_engine(self.spark, self.inputs.size, self.settings, self._working_folder() / name)
             with explained():
-                written = self._write(work(engine), fingerprint)
-        except BaseException as error:
-            retention.remove_unfinished(run.output, [own for own in run.attempts() if own.started == run.started])
-            # Finished steps stay for a retry, unless none can come or the same input would fail again.
-            if isinstance(error, InputError) or not self._may_be_retried:
-                self._clear_scratch()
+                require_shared(self.spark, attempt.scratch, "--output", shown=self.output)
+                engine = start_engine(self.spark, self.inputs.size, self.settings, working / name)
+                return self._write(work(engine), fingerprint)
+        except BaseException:
+            keep_work = self._may_be_retried and not isinstance(error, InputError)
+            self._tidy(lambda: self._abandon(keep_work=keep_work))
             raise
         finally:
             if engine:
-                engine.drop_caches()
-        engine.close()
-        return written
+                self._tidy(engine.drop_caches)
+
+    def _abandon(self, *, keep_work: bool) -> None:
+        """Finished steps stay for a retry, unless none can come or the same input would fail again."""
+        folders = runs.run_folders(self.output, self.attempt.run_id)
+        retention.remove_unfinished([folder for folder in folders if folder.marker.started == self.attempt.started])
+        if not keep_work:
+            self._clear_scratch()
 
     def _working_folder(self) -> Folder:
-        chosen = self.settings.engine.scratch
-        return (
-            Folder.at(chosen, self.spark) / f"recsys-spark-{digest(self.run.scratch.uri)}"
-            if chosen
-            else self.run.scratch
-        )
+        if not self.settings.engine.scratch:
+            return self.attempt.scratch
+        name = WORKING_FOLDER_PREFIX + digest(self.attempt.scratch.uri)
+        return Folder.at(self.settings.engine.scratch, self.spark) / name
 
     def _clear_scratch(self) -> None:
+        retention.remove_scratch(self.attempt.scratch)
         self._working_folder().delete()
-        self.run.scratch.delete()
-        if parent := (self.run.output / runs.SCRATCH).local:
+        if parent := (self.output / runs.SCRATCH).local:
             with suppress(OSError):  # another run is using it
                 parent.rmdir()
 
-    def _write(self, product: Product, fingerprint: str) -> runs.Written:
+    def _write(self, product: Product, fingerprint: str) -> Run:
         """The tables first and the manifest last."""
         model, tables, intake = product.model, dict(product.tables), product.model.data.intake
         if intake and intake.rejected.count:
             tables["rejected"] = intake.rejected
-        path = self.run.open_folder()
-        folder = self.run.output / path
+        path = self.attempt.open_folder()
+        folder = self.output / path
         with self.stages("writing the tables"):
             for name, rows in tables.items():
                 rows.write(folder / name)
+            counts = {name: inventory.confirm_written(folder / name, rows.count).rows for name, rows in tables.items()}
+        ratings = None
         if product.with_model:
             store.save(model, folder / "model")
+            ratings = profile_ratings(model.data)
         for name, text in product.files.items():
             (folder / name).write_text(text)
 
-        facts = manifest.describe(self.spark, self.run, model, tables) | dict(product.notes)
-        facts |= {
-            "inputs": self.inputs.facts,
-            "input_fingerprint": digest([self.inputs.fingerprint, manifest.item_totals(model)]),
-            "fingerprint": fingerprint,
-        }
-        # A backfill is of another day, so it is not compared with the latest run.
-        before = runs.latest_manifest(self.run.output) if self.settings.publish.latest else None
-        facts = redact(facts | {"failed_gates": gates.failures(self.settings.gates, facts, before)})
+        manifest = describe(self.spark, self.attempt, self.inputs, fingerprint, model, counts, product.findings)
         if product.report_rules and model.settings.output.report:
             with self.stages("drawing the report"):
-                (folder / "report.html").write_text(
-                    report.page(model, product.report_rules, facts | manifest.timing(self.stages))
-                )
-        return self.run.seal(path, facts | manifest.timing(self.stages))
+                (folder / "report.html").write_text(report.page(model, product.report_rules, manifest))
+        return self.attempt.seal(path, replace(manifest, seconds_per_stage=self.stages.rounded_seconds()), ratings)
 
-    def _announce(self, written: runs.Written) -> Outcome:
+    def _publish(self, run: Run) -> Verdict:
         """Every act here can be repeated, so a retry finishes what a killed run left undone."""
-        output, publish, facts = self.run.output, self.settings.publish, written.manifest
-        assert facts is not None
-        folder = output / written.path
-        if facts["failed_gates"]:
-            reasons = "".join(f"\n  {reason}" for reason in facts["failed_gates"])
+        publish = self.settings.publish
+        verdict = publishing.judge(run, self.settings)
+        if verdict.is_latest and publish.views is not None:
+            views.follow(self.spark, publish.views, run)
+        self._tidy(lambda: retention.remove_abandoned(self.output))
+        if count := publish.keep_runs:
+            self._tidy(lambda: retention.keep_newest(run, count))
+        if verdict.failed_gates:
+            reasons = "".join(f"\n  {reason}" for reason in verdict.failed_gates)
             raise GateFailed(
-                f"Run {written.run_id} failed its quality gates:{reasons}\nlatest.json is unchanged. "
-                f"The run is kept in {folder.uri}."
+                f"Run {run.manifest.run_id} failed its quality gates:{reasons}\n"
+                f"latest.json is unchanged. The run is kept in {run.folder.uri}. If the change is meant, accept it:\n"
+                f"  recsys-spark promote --output {self.settings.paths.output} --run-id {run.manifest.run_id}"
             )
-        latest = publish.latest and runs.point_to(output, written)
-        if latest and publish.views is not None:
-            views.replace(self.spark, publish.views, folder, facts["tables"])
-        retention.remove_abandoned(output)
-        if publish.keep_runs:
-            retention.keep_newest(output, publish.keep_runs, written.path)
-        return Outcome(folder, facts, latest)
+        return verdict
+
+    @staticmethod
+    def _tidy(clean_up: Callable[[], None]) -> None:
+        """Clean-up never changes how a run ends. What it leaves, a later run removes."""
+        try:
+            clean_up()
+        except Exception as error:  # each file system has errors of its own
+            log.warning("Could not clean up: %s", str(error).partition("\n")[0])

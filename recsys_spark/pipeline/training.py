@@ -73,7 +73,7 @@ class StoredModel:
 
     @property
     def fingerprint(self) -> str:
-        return digest([self.folder.uri, self._description])
+        return digest(self._description)
 
     def item_parts(self) -> tuple[pa.Array, dict[str, Part], Settings]:
         """What `Model.start_from` takes."""

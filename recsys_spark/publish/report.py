@@ -1,23 +1,23 @@
 """report.html: one page that needs nothing but itself."""
 
 from importlib.resources import files
-from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
 from recsys_spark.lists.rules import Rules
 from recsys_spark.models.model import Model
 from recsys_spark.publish import samples
+from recsys_spark.publish.manifest import Manifest
 
 _STAGES_SHOWN = 10
 
 
-def page(model: Model, rules: Rules, manifest: dict[str, Any]) -> str:
+def page(model: Model, rules: Rules, manifest: Manifest) -> str:
     from recsys_spark.publish import charts  # matplotlib takes a second to import, which other commands are spared
 
     data, n = model.data, model.settings.recommend.n
     assert data.intake is not None
-    overall = [row for row in manifest.get("metrics", []) if row["users"] == "all"]
+    overall = [row for row in manifest.metrics or [] if row["users"] == "all"]
     if overall:
         figures = {
             metric: {r["method"]: r[metric] for r in overall if r[metric] is not None}
@@ -29,11 +29,11 @@ def page(model: Model, rules: Rules, manifest: dict[str, Any]) -> str:
         }
         methods = [charts.bars(*titles[metric], values, 3) for metric, values in figures.items() if values]
     else:
-        signals = manifest["chosen"].get("validation", {}).get("ndcg_at_30")
+        signals = manifest.chosen.get("validation", {}).get("ndcg_at_30")
         methods = (
             [charts.bars("The blend and its signals", "nDCG@30 on the validation slice", signals, 3)] if signals else []
         )
-    slowest = dict(sorted(manifest["seconds_per_stage"].items(), key=lambda pair: -pair[1])[:_STAGES_SHOWN])
+    slowest = dict(sorted(manifest.seconds_per_stage.items(), key=lambda pair: -pair[1])[:_STAGES_SHOWN])
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format
@@ -44,7 +44,7 @@ def page(model: Model, rules: Rules, manifest: dict[str, Any]) -> str:
             charts.long_tail(data.catalog.counts),
         ],
         method_charts=methods,
-        cost_charts=[charts.costs(part, costs) for part, costs in manifest["cost_per_sweep"].items() if len(costs) > 1],
+        cost_charts=[charts.costs(part, costs) for part, costs in manifest.cost_per_sweep.items() if len(costs) > 1],
         time_chart=charts.bars("Time by stage", "seconds", slowest, 1, left=0.5),
         lists=samples.lists(model, rules),
         neighbors=samples.neighbors(model, rules),

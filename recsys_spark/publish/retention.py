@@ -3,48 +3,80 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
+from recsys_spark.errors import WORKING_FOLDER_PREFIX
 from recsys_spark.progress import log
-from recsys_spark.publish.runs import MANIFEST, MARKER, POINTER, PUBLISHED, SCRATCH, Written, read_json, written_runs
+from recsys_spark.publish import pointer, record
+from recsys_spark.publish.record import Record
+from recsys_spark.publish.runs import MANIFEST, MARKER, SCRATCH, Run, RunFolder, folder_name, read_marker, run_folders
 from recsys_spark.storage import Folder
 
 _ABANDONED_AFTER = timedelta(days=7)
 
 
-def _remove(output: Folder, run: Written) -> None:
-    (output / run.path / MANIFEST).delete()  # first, so that what is left of an interrupted removal is not whole
-    (output / run.path).delete()
+def _remove(run: RunFolder) -> None:
+    """The manifest first and the marker last, so that an interrupted removal leaves nothing whole and nothing lost."""
+    (run.folder / MANIFEST).delete()
+    for name in run.folder.names():
+        if name != MARKER:
+            (run.folder / name).delete()
+    run.folder.delete()
 
 
-def remove_unfinished(output: Folder, runs: list[Written]) -> None:
-    for run in runs:
-        if not run.manifest:
-            (output / run.path / MARKER).delete()  # first, so that an attempt that is still alive cannot seal it
-            (output / run.path).delete()
+def remove_unfinished(folders: list[RunFolder]) -> None:
+    for run in folders:
+        if not run.is_sealed():
+            (run.folder / MARKER).delete()  # first, so that an attempt that is still alive cannot seal it
+            run.folder.delete()
+
+
+def remove_scratch(scratch: Folder) -> None:
+    """A run's scratch folder, and the folder under `engine.scratch` that its marker names."""
+    marker = read_marker(scratch)
+    if marker and marker.working_folder and marker.working_folder.rpartition("/")[2].startswith(WORKING_FOLDER_PREFIX):
+        scratch.elsewhere(marker.working_folder).delete()
+    scratch.delete()
 
 
 def remove_abandoned(output: Folder) -> None:
     """What killed runs left, once no retry can be expected."""
-    before = datetime.now(UTC) - _ABANDONED_AFTER
+    long_ago = (datetime.now(UTC) - _ABANDONED_AFTER).isoformat()
     for scratch in (output / SCRATCH / name for name in (output / SCRATCH).names()):
-        if (marker := read_json(scratch / MARKER)) and datetime.fromisoformat(marker["started"]) < before:
-            attempts = [run for run in written_runs(output) if run.run_id == marker["run_id"] and run.started < before]
-            remove_unfinished(output, attempts)
-            scratch.delete()
+        marker = read_marker(scratch)
+        if marker and marker.started < long_ago:
+            remove_unfinished([run for run in run_folders(output, marker.run_id) if run.marker.started < long_ago])
+            remove_scratch(scratch)
 
 
-def keep_newest(output: Folder, count: int, current: str) -> None:
-    """Keep the latest run, the current one, and the `count` newest of each kind: nightly, backfill and failed."""
+def keep_newest(current: Run, count: int) -> None:
+    """Keep the latest run, the current one, and the `count` newest of each kind."""
+    output = current.output
     with output.locked():
-        kept = {current, (read_json(output / POINTER) or {}).get("path")}
-        runs = sorted(written_runs(output), key=lambda run: run.started, reverse=True)
-        for run in runs:
-            if not run.manifest and (output / run.path / PUBLISHED).exists():  # an interrupted removal left it
-                _remove(output, run)
-        whole = [run for run in runs if run.manifest]
-        seen: Counter[tuple[bool, bool]] = Counter()
-        for run in whole:
-            assert run.manifest is not None
-            seen[kind := (bool(run.manifest["failed_gates"]), run.manifest["settings"]["publish"]["latest"])] += 1
-            if seen[kind] > count and run.path not in kept:
+        known, latest = record.read_or_rebuild(output, current.manifest.command), pointer.latest_run(output)
+        protected = {run.manifest.identity for run in (current, latest) if run}
+        newest_first = sorted(
+            run_folders(output), key=lambda run: known.place_of(run.marker.run_id, run.marker.started)
+        )[::-1]
+        seen: Counter[str] = Counter()
+        for run in newest_first:
+            # A run has its scratch folder until it is sealed, so that is looked at before the manifest.
+            may_go_on = (output / SCRATCH / folder_name(run.marker.run_id)).exists()
+            if not run.is_sealed():
+                if not may_go_on:
+                    _remove(run)
+                continue
+            kind = _kind(run, known)
+            seen[kind] += 1
+            if seen[kind] > count and (run.marker.run_id, run.marker.started) not in protected:
                 log.info("Removing the old run %s", run.path)
-                _remove(output, run)
+                _remove(run)
+
+
+def _kind(folder: RunFolder, known: Record) -> str:
+    run = folder.run()
+    if run is None:
+        return "failed"
+    if any((baseline.run_id, baseline.started) == run.manifest.identity for baseline in known.baselines):
+        return "nightly"
+    if run.manifest.failed_gates:
+        return "failed"
+    return "nightly" if run.manifest.settings["publish"]["latest"] else "backfill"

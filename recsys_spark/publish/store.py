@@ -11,6 +11,7 @@ import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from recsys_spark.config.settings import Settings
+from recsys_spark.config.stored import for_model
 from recsys_spark.engine import cells
 from recsys_spark.engine.base import Engine, Letter, Source, keep, report, send
 from recsys_spark.engine.cells import Cell
@@ -25,11 +26,11 @@ from recsys_spark.models.model import Model, main_part
 from recsys_spark.models.part import Part
 from recsys_spark.models.registry import untrained
 from recsys_spark.progress import Stages
-from recsys_spark.redaction import redact
+from recsys_spark.publish import inventory
 from recsys_spark.storage import Folder
 
-FORMAT_VERSION = 1
-_OF_ONE_RUN = ("paths", "input", "gates", "publish", "engine")  # settings that a model does not bring along
+FORMAT_VERSION = 2
+_UNFINISHED = "_saving"
 _PUBLIC = {"user": ("bias", "factors"), "item": ("mean", "factors")}
 _USERS_PER_CELL = 50_000
 
@@ -82,14 +83,17 @@ def export(model: Model) -> tuple[dict[str, Any], dict[str, Rows]]:
     for table, columns in user_columns.items():
         tables[table] = Rows(data.engine, step.mail(table), pa.schema(columns), data.facts.users)
 
-    settings = {key: value for key, value in model.settings.as_dict().items() if key not in _OF_ONE_RUN}
-    description = {"format_version": FORMAT_VERSION, "settings": redact(settings), "facts": asdict(data.facts)}
+    settings = for_model(model.settings)
+    description = {"format_version": FORMAT_VERSION, "settings": settings, "facts": asdict(data.facts)}
     return description | {"parts": layout, "tables": sorted(tables)}, tables
 
 
 def _export_users(main: str, timed: bool, block: int, history: Cell, **parts: Cell) -> Iterator[Letter]:
     ratings = history["ratings"]
-    by_part = {"history": {name: history[name] for name in ("ratings", "seen") if name in history}, **parts}
+    by_part: dict[str, Cell] = {
+        "history": {name: history[name] for name in ("ratings", "seen") if name in history},
+        **parts,
+    }
     if timed:
         by_part["history"]["times"] = pa.ListArray.from_arrays(ratings.indptr, history["times"])
     tables: dict[str, Cell] = {}
@@ -104,21 +108,50 @@ def _export_users(main: str, timed: bool, block: int, history: Cell, **parts: Ce
 
 
 def save(model: Model, folder: Folder) -> None:
+    """The folder must be new, empty, or what a failed save left."""
+    held = folder.names()
+    if held and (_UNFINISHED not in held or "model.json" in held):
+        raise InputError(f"{folder.uri} is not empty. Save the model to a new folder.")
     with model.stages("saving the model"):
         description, tables = export(model)
+        (folder / _UNFINISHED).write_text("")
+        for name in held:
+            if name == "history" or name.startswith(("user_", "item_", "catalog")):
+                (folder / name).delete()
+        description["files"] = {}
         for name, rows in tables.items():
             rows.write(folder / name)
+            description["files"][name] = asdict(inventory.confirm_written(folder / name, rows.count))
         (folder / "model.json").write_text(json.dumps(description, indent=1))
+        (folder / _UNFINISHED).delete()
 
 
 def read_description(folder: Folder) -> dict[str, Any]:
-    description: dict[str, Any] = json.loads((folder / "model.json").read_text())
-    if description["format_version"] > FORMAT_VERSION:
+    """Refuses a model whose files are not those that were saved."""
+    try:
+        description: dict[str, Any] = json.loads((folder / "model.json").read_text())
+        is_newer = description["format_version"] > FORMAT_VERSION
+        damage = None if is_newer else _damage(folder, description)
+    except (ValueError, KeyError, TypeError, FileNotFoundError):
+        is_newer, damage = False, "model.json is not what recsys-spark wrote."
+    if is_newer:
         raise InputError(
             f"The model at {folder.uri} has format {description['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade recsys-spark."
         )
+    if damage:
+        raise InputError(f"The model at {folder.uri} is damaged: {damage} Restore it, or train again.")
     return description
+
+
+def _damage(folder: Folder, description: dict[str, Any]) -> str | None:
+    """Format 1 lists no files, but each of its tables has a row for every user or for every item."""
+    items = inventory.rows_in(folder / "catalog")
+    for table in description["tables"]:
+        expected = {"rows": items if _is_by_item(table) else description["facts"]["users"]}
+        if fault := inventory.mismatch(folder / table, **description.get("files", {}).get(table, expected)):
+            return fault
+    return None
 
 
 def _by_item_number(source: Source) -> pa.Table:

@@ -5,9 +5,12 @@ import json
 import pytest
 from pyarrow import fs
 
-from recsys_spark.publish import retention, runs
+from recsys_spark.config import loading
+from recsys_spark.publish import publishing, retention
+from recsys_spark.publish.runs import Attempt, run_folders
 from recsys_spark.storage import ArrowFolder
 from tests.platforms.conftest import free_port, wait_for_port
+from tests.publish.conftest import sealed
 
 pytestmark = pytest.mark.slow
 
@@ -22,30 +25,20 @@ def test_publishing_on_s3(start, monkeypatch):
     output = ArrowFolder(system, "bucket/out", "s3a://bucket/out")
     (output / "runs" / "notes" / "manifest.json").write_text("{}")
 
-    def publish(run):
-        run.claim_output()
-        path = run.open_folder()
-        (output / path / "recommendations" / "part-0").write_text("rows")
-        return run.seal(
-            path,
-            {
-                "run_id": run.id,
-                "started": run.started.isoformat(),
-                "failed_gates": [],
-                "settings": {"publish": {"latest": True}},
-            },
-        )
-
-    slow, *others = (runs.Run(output, "run", run_id) for run_id in ("slow", "a", "b", "b"))
-    assert [runs.point_to(output, publish(run)) for run in (*others, slow)] == [True, True, True, False]
+    settings = loading.resolve({})
+    slow, *others = (Attempt(output, "predict", run_id) for run_id in ("slow", "a", "b", "b"))
+    verdicts = []
+    for attempt in (*others, slow):
+        publishing.announce(attempt)
+        verdicts.append(publishing.judge(sealed(attempt, settings, pairs=100), settings))
+    assert [verdict.is_latest for verdict in verdicts] == [True, True, True, False]
     pointer = json.loads((output / "latest.json").read_text())
     assert pointer["path"].startswith("runs/b.")
-    assert runs.latest_manifest(output)["run_id"] == "b"
 
-    killed = runs.Run(output, "run", "killed")
+    killed = Attempt(output, "predict", "killed")
     path = killed.open_folder()
-    retention.remove_unfinished(output, killed.attempts())
+    retention.remove_unfinished(run_folders(output, "killed"))
     with pytest.raises(RuntimeError, match="taken over"):
-        killed.seal(path, {})
-    retention.keep_newest(output, 2, pointer["path"])
+        killed.seal(path, verdicts[0].run.manifest, None)
+    retention.keep_newest(verdicts[2].run, 2)
     assert (output / "runs").names() == ["b", pointer["path"].removeprefix("runs/"), "notes"]

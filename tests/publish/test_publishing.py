@@ -1,47 +1,24 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pandas as pd
 import pytest
+from pyspark.sql import DataFrameWriter
 
 from recsys_spark import InputError, RecommenderModel, read_latest
-from recsys_spark.config.settings import Gates
+from recsys_spark.engine import executors
 from recsys_spark.engine.rows import Rows
+from recsys_spark.errors import StorageError, explained
 from recsys_spark.pipeline import commands
-from recsys_spark.publish import gates, retention
-from recsys_spark.publish.runs import Run
+from recsys_spark.publish import retention, views
+from recsys_spark.publish.runs import Attempt
 from recsys_spark.storage import Folder
-from tests.helpers import ROOT, SMALL_TEXTBOOK, assert_same_lists, latest, manifest, movies, ordered, published, sets
+from tests.helpers import ROOT, assert_same_lists, latest, manifest, movies, ordered, published
+from tests.publish.conftest import QUICK
 
 RATINGS, ITEMS = movies()
-QUICK = SMALL_TEXTBOOK | {"model.sweeps": 2, "output.report": False}
-
-
-@pytest.fixture
-def output(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def nightly(cli, tmp_path, output):
-    def run(run_id, settings=None, ratings=RATINGS, status=0):
-        ratings.to_parquet(tmp_path / "ratings.parquet")
-        options = sets(QUICK | (settings or {}))
-        return cli(
-            "run",
-            "--ratings",
-            tmp_path / "ratings.parquet",
-            "--output",
-            output,
-            "--run-id",
-            run_id,
-            *options,
-            status=status,
-        )
-
-    return run
 
 
 def names(folder):
@@ -57,7 +34,7 @@ def test_a_retry_of_a_complete_run_does_nothing_and_a_changed_one_gets_its_own_f
     before = stamps(output)
     assert "already complete" in nightly("monday", ratings=RATINGS[::-1])
     assert stamps(output) == before
-    for change in ({"ratings": RATINGS.assign(rating=5.5 - RATINGS.rating)}, {"settings": {"recommend.n": 3}}):
+    for change in ({"ratings": RATINGS.assign(rating=RATINGS.rating.clip(1))}, {"settings": {"recommend.n": 3}}):
         previous = latest(output)
         nightly("monday", **change)
         assert latest(output) != previous
@@ -80,7 +57,8 @@ def test_a_write_that_fails_leaves_the_last_run_and_the_retry_resumes(nightly, o
 
     with monkeypatch.context() as patch:
         patch.setattr(Rows, "write", fails_part_way)
-        nightly("tuesday", engine, status=1)
+        printed = nightly("tuesday", engine, status=1)
+    assert "No space is left" in printed and "Traceback" not in printed
     assert latest(output).name == "monday"
 
     nightly("tuesday", engine)
@@ -96,8 +74,8 @@ def test_runs_at_once_do_not_corrupt_each_other(spark, tmp_path, output, run_ids
     with ThreadPoolExecutor(3) as pool:
         outcomes = list(pool.map(lambda run_id: commands.run(spark, choices, run_id), run_ids))
     assert names(output / "runs") == sorted(set(run_ids))
-    assert manifest(output)["started"] == max(outcome.manifest["started"] for outcome in outcomes)
-    assert all(len(pd.read_parquet(outcome.folder.local / "recommendations")) == 1500 for outcome in outcomes)
+    assert manifest(output)["started"] == max(outcome.run.manifest.started for outcome in outcomes)
+    assert all(len(pd.read_parquet(outcome.run.folder.local / "recommendations")) == 1500 for outcome in outcomes)
 
 
 def test_a_backfill_and_an_old_retry_leave_the_pointer(nightly, output):
@@ -131,12 +109,14 @@ def test_retention_removes_only_old_runs_of_this_product(nightly, output):
 def test_what_killed_runs_left_goes_after_a_week(output):
     folder = Folder.at(str(output), None)
     for run_id, age in (("old", 8), ("recent", 1)):
-        run = Run(folder, "run", run_id)
-        run.started -= timedelta(days=age)
-        run.mark(run.scratch)
+        run = Attempt(folder, "run", run_id)
+        run.started = (datetime.now(UTC) - timedelta(days=age)).isoformat()
+        (working := output / "elsewhere" / f"recsys-spark-{run_id}").mkdir(parents=True)
+        run.mark(run.scratch, working.as_uri())
         run.open_folder()
     retention.remove_abandoned(folder)
     assert names(output / "runs") == names(output / "_scratch") == ["recent"]
+    assert names(output / "elsewhere") == ["recsys-spark-recent"]
 
 
 def test_a_failed_gate_exits_3_and_keeps_the_run(nightly, output):
@@ -150,44 +130,24 @@ def test_a_failed_gate_exits_3_and_keeps_the_run(nightly, output):
     assert manifest(output)["held_out"]["rmse"] < 2
 
 
-def facts(rmse=1.0, ndcg=0.3, method="auto", **lists):
-    lists = {"users": 1000, "unknown_users": 0, "users_without_list": 0, "coverage": 0.5} | lists
-    settings = {"recommend": method, "hybrid": None, "rules": None}
-    return {
-        "command": "run",
-        "rows": {"used": 9},
-        "lists": lists,
-        "settings": settings,
-        "held_out": {"rmse": rmse, "ndcg": ndcg},
-    }
-
-
-@pytest.mark.parametrize(
-    ("now", "limits", "failed"),
-    [
-        (facts(), {}, None),
-        (facts(users_without_list=600), {}, "max_users_without_list"),
-        (facts(users=0, coverage=0), {}, "max_row_drop"),
-        (facts(coverage=0.05), {}, "max_coverage_drop"),
-        (facts(coverage=0.05, method="popular"), {}, None),
-        (facts(), {"min_coverage": 0.6}, "min_coverage"),
-        (facts(unknown_users=200), {"max_unknown_users": 0.1}, "max_unknown_users"),
-        (facts(), {"min_ndcg": 0.4}, "min_ndcg"),
-        (facts(rmse=1.1), {"max_rmse_rise": 0.05}, "max_rmse_rise"),
-        (facts(rmse=0.5, ndcg=0.2), {"max_rmse_rise": 0.05, "max_ndcg_drop": 0.2}, "max_ndcg_drop"),
-    ],
-)
-def test_each_gate(now, limits, failed):
-    assert [reason.split("gates.")[1].split()[0] for reason in gates.failures(Gates(**limits), now, facts())] == [
-        failed
-    ] * bool(failed)
-
-
-def test_views_and_read_latest_follow_the_pointer(spark, nightly, output, tmp_path):
+def test_views_and_read_latest_follow_the_pointer(spark, cli, nightly, output, tmp_path, monkeypatch):
     spark.sql(f"CREATE DATABASE IF NOT EXISTS shop LOCATION '{tmp_path}/database'")
-    for n in (2, 3):
-        nightly(f"n{n}", {"recommend.n": n, "publish.views": "shop.recs_"})
-        assert spark.table("shop.recs_recommendations").count() == read_latest(spark, output).count() == 150 * n
+    viewed = {"publish.views": "shop.recs_"}
+    assert "catalog that lasts" in nightly("first", viewed, status=2)
+    monkeypatch.setattr(views, "catalog_lasts", lambda *_: True)  # this session outlives its commands
+
+    def rows(table):
+        return spark.table(f"shop.recs_{table}").count()
+
+    stray = pd.concat([RATINGS, RATINGS[:1].assign(user_id=999, rating=99)])
+    nightly("first", viewed | {"recommend.n": 2, "output.tables": ["also_liked"]}, stray)
+    assert (rows("recommendations"), rows("rejected"), read_latest(spark, output).count()) == (300, 1, 300)
+    nightly("second", viewed | {"recommend.n": 3})
+    assert (rows("recommendations"), rows("rejected"), read_latest(spark, output).count()) == (450, 0, 450)
+    assert not spark.catalog.tableExists("shop.recs_also_liked")
+    cli("promote", "--output", output, "--run-id", "first")
+    assert (rows("recommendations"), rows("rejected"), rows("also_liked") > 0) == (300, 1, True)
+
     assert "publish.views" in nightly("bad", {"publish.views": "x; DROP TABLE y"}, status=2)
     with pytest.raises(InputError, match="no latest run"):
         read_latest(spark, tmp_path)
@@ -217,12 +177,6 @@ def test_a_warm_start_from_the_output_and_a_fold_in(cli, nightly, output, tmp_pa
     )
 
 
-def test_secrets_reach_no_file_or_log(nightly, output):
-    printed = nightly("monday", {"input.ratings.options.password": "hunter2", "output.report": True})
-    assert "hunter2" not in printed
-    assert not [path for path in output.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
-
-
 def test_spark_jobs_have_readable_names(spark, nightly):
     nightly("monday", {"engine.blocks": 2})
     jobs = spark.sparkContext._jsc.sc().statusStore().jobsList(None)
@@ -248,3 +202,120 @@ def test_a_newer_format_is_refused(spark, tmp_path):
     (tmp_path / "model" / "model.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         RecommenderModel.load(spark, tmp_path / "model")
+
+
+@pytest.mark.parametrize("spelling", ["runs/d1/", "./runs/d1", "runs//d1", "runs/../runs/d1"])
+def test_retention_keeps_the_latest_run_however_the_pointer_spells_it(nightly, output, spelling):
+    for day in ("d1", "d2", "d3"):
+        nightly(day)
+    (output / "latest.json").write_text(json.dumps({"run_id": "d1", "path": spelling}))
+    nightly("d3", {"publish.keep_runs": 1})
+    assert names(output / "runs") == ["d1", "d3"]
+
+
+def test_a_backfill_is_judged_when_it_would_take_the_pointer(nightly, output):
+    nightly("monday")
+    nightly("tuesday", {"publish.latest": False}, RATINGS[:400])
+    assert "recsys-spark promote" in nightly("tuesday", ratings=RATINGS[:400], status=3)
+    assert latest(output).name == "monday"
+
+
+def test_a_night_keeps_its_place_once_retention_has_removed_it(nightly, output):
+    for day in "1231":
+        nightly(day, {"publish.keep_runs": 2})
+    assert (latest(output).name, names(output / "runs")) == ("3", ["1", "2", "3"])
+
+
+def test_failed_runs_do_not_pile_up_and_can_be_accepted(cli, nightly, output):
+    nightly("good")
+    for day in "123":
+        nightly(day, {"publish.keep_runs": 1}, RATINGS[:500], status=3)
+    assert names(output / "runs") == ["3", "good"]
+    assert "no whole run '2'" in cli("promote", "--output", output, "--run-id", "2", status=2)
+    cli("promote", "--output", output, "--run-id", "3")
+    nightly("4", ratings=RATINGS[:510])
+    assert latest(output).name == "4"
+
+
+def test_after_a_rollback_a_retry_is_judged_afresh_and_the_rolled_back_run_stays_out(cli, nightly, output):
+    nightly("monday", ratings=RATINGS[:1000])
+    for day in ("tuesday", "wednesday"):
+        nightly(day)
+    nightly("thursday", ratings=RATINGS[:1000], status=3)
+    cli("promote", "--output", output, "--run-id", "monday")
+    assert "rolled back" in nightly("wednesday", ratings=RATINGS[1:])
+    assert latest(output).name == "monday"
+    assert "already complete" in nightly("thursday", ratings=RATINGS[:1000])
+    assert (latest(output).name, manifest(output)["failed_gates"]) == ("thursday", [])
+
+
+@pytest.mark.parametrize("text", ["{}", "", "[]", '{"path": 7}', '{"path": "."}'])
+def test_a_damaged_pointer_is_refused_and_promote_mends_it(cli, nightly, output, text):
+    nightly("monday")
+    (output / "latest.json").write_text(text)
+    assert "promote" in nightly("tuesday", status=2)
+    cli("promote", "--output", output, "--run-id", "monday")
+    assert latest(output).name == "monday"
+
+
+def test_a_missing_pointer_hides_neither_the_last_run_nor_the_gates(spark, nightly, output):
+    nightly("monday")
+    (output / "latest.json").unlink()
+    assert read_latest(spark, output).count() == 1500
+    nightly("tuesday", ratings=RATINGS[:500], status=3)
+
+
+def test_clean_up_never_changes_the_exit_status(nightly, output, monkeypatch):
+    for day in "12":
+        nightly(day)
+    (output / "runs" / "1" / "manifest.json").write_text("{")
+    nightly("3", {"publish.keep_runs": 1})
+    monkeypatch.setattr(retention, "_remove", lambda _: 1 / 0)
+    assert "Could not clean up" in nightly("4", {"publish.keep_runs": 1})
+    assert latest(output).name == "4"
+
+
+def test_a_run_that_has_lost_a_file_is_not_promoted_and_a_retry_makes_it_again(cli, nightly, output):
+    nightly("monday")
+    next((latest(output) / "recommendations").glob("*.parquet")).unlink()
+    assert "not whole" in cli("promote", "--output", output, "--run-id", "monday", status=2)
+    nightly("monday")
+    assert len(published(output, "recommendations")) == 1500
+
+
+def test_tables_that_did_not_reach_storage_are_not_sealed(nightly, output, monkeypatch):
+    write = Rows.write
+
+    def to_another_disk(rows, folder):
+        write(rows, folder)
+        for file in folder.local.glob("*.parquet"):
+            file.unlink()
+
+    monkeypatch.setattr(Rows, "write", to_another_disk)
+    assert "did not reach storage" in nightly("monday", status=1)
+    assert not (output / "latest.json").exists()
+
+
+def test_a_folder_that_the_executors_do_not_share_is_named_before_training(nightly, output, tmp_path, monkeypatch):
+    parquet = DataFrameWriter.parquet
+    monkeypatch.setattr(executors, "on_this_machine", lambda _: False)
+    monkeypatch.setattr(DataFrameWriter, "parquet", lambda writer, _: parquet(writer, str(tmp_path / "their disk")))
+    printed = nightly("monday", status=2)
+    assert f"cannot reach file://{output}:" in printed and "sweep" not in printed
+
+
+def test_a_retry_sees_a_value_that_has_moved_to_another_column(nightly, output, tmp_path):
+    flag = pd.Series(["yes"] + [None] * 89, dtype="string")
+    settings = {"paths.items": str(tmp_path / "items.parquet"), "rules.item_filter": "banned is null"}
+    for cleared, banned in ((flag, flag.where(flag == "no")), (flag.where(flag == "no"), flag)):
+        ITEMS.assign(cleared=cleared, banned=banned).to_parquet(tmp_path / "items.parquet")
+        assert "already complete" not in nightly("monday", settings)
+
+
+@pytest.mark.parametrize("folder", ["out/_scratch/monday", "mine/recsys-spark-0a1b"])
+def test_a_lost_working_file_is_not_called_bad_input(spark, tmp_path, folder):
+    spark.range(9, numPartitions=1).write.parquet(str(tmp_path / folder / "step"))
+    frame = spark.read.parquet(str(tmp_path / folder / "step"))
+    shutil.rmtree(tmp_path / folder)
+    with pytest.raises(StorageError, match="working file"), explained():
+        frame.collect()

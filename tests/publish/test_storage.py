@@ -1,6 +1,5 @@
 import pytest
 
-from recsys_spark.redaction import redact
 from recsys_spark.storage import Folder, HadoopFolder
 from tests.helpers import movies, published
 
@@ -35,19 +34,3 @@ def test_a_run_publishes_to_a_file_system_that_only_hadoop_knows(spark, cli, tmp
         )
     assert '"second"' in (tmp_path / "real" / "out" / "latest.json").read_text()
     assert len(published(tmp_path / "real" / "out", "model/user_factors")) == 150
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "s3a://AKIA:hunter2@bucket/ratings",
-        "s3a://AKIA:a/hunter2+b@bucket/ratings",
-        "abfss://box@account.example/r?sv=1&sig=hunter2",
-        "jdbc:sqlserver://db;user=me;password=hunter2;x=1",
-        "sc://host/;token=hunter2",
-        {"options": {"fs.s3a.secret.key": "hunter2", "password": "hunter2"}},
-    ],
-)
-def test_secrets_are_removed(text):
-    assert "hunter2" not in str(redact(text))
-    assert redact("abfss://box@account.example/ratings") == "abfss://box@account.example/ratings"
