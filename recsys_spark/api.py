@@ -16,6 +16,7 @@ from recsys_spark.engine.planning import start_engine
 from recsys_spark.engine.size import Size, size_of
 from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import columns, sources
+from recsys_spark.ingest.names import following
 from recsys_spark.lists import neighbors, predictions, recommendations, rules
 from recsys_spark.lists.extras import extra_table
 from recsys_spark.lists.rules import Rules
@@ -48,11 +49,12 @@ class Recommender:
     def _fit(
         self, ratings: DataFrame, items: DataFrame | None, warm_start: "RecommenderModel | None"
     ) -> "RecommenderModel":
+        found = columns.understood(ratings, "ratings", self.settings)
         settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
         spark = ratings.sparkSession
         if not isinstance(warm_start, RecommenderModel | None):
             raise InputError("warm_start takes a model. Open a saved one with RecommenderModel.load.")
-        items = None if items is None else columns.standard(items, "items", settings)
+        items = None if items is None else columns.standard(items, "items", following(settings, found, "items"))
         engine = start_engine(spark, size_of(ratings, ratings=True), settings)
         try:
             model = training.prepare(engine, ratings, items, settings, Stages(spark))

@@ -16,7 +16,7 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.engine.size import Size, size_and_totals
 from recsys_spark.errors import InputError, explained
 from recsys_spark.ingest import columns, sources
-from recsys_spark.ingest.names import RATINGS, label
+from recsys_spark.ingest.names import RATINGS, following, label
 from recsys_spark.lists import rules
 from recsys_spark.progress import Stages
 from recsys_spark.storage import Folder
@@ -48,7 +48,7 @@ class Inputs:
 
     def table(self, name: str) -> DataFrame | None:
         """The table with the standard column names, if its path is set."""
-        settings = self._settings
+        settings = following(self._settings, self.facts.get("ratings", {}).get("columns", {}), name)
         location = getattr(settings.rules if name in rules.TABLES else settings.paths, name)
         if not isinstance(location, str):
             return None

@@ -95,7 +95,7 @@ class Job:
                 require_shared(self.spark, attempt.scratch, "--output", shown=self.output)
                 engine = start_engine(self.spark, self.inputs.size, self.settings, working / name)
                 return self._write(work(engine), fingerprint)
-        except BaseException:
+        except BaseException as error:
             keep_work = self._may_be_retried and not isinstance(error, InputError)
             self._tidy(lambda: self._abandon(keep_work=keep_work))
             raise
