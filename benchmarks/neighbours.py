@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from recsys_spark import Recommender
-from recsys_spark.session import command_session
+from recsys_spark.io.session import command_session
 
 SEQUEL = r"(, The)?( \d+\b| [IVX]+\b|,? Part\b|:| \().*"
 

@@ -7,7 +7,7 @@ from benchmarks.harness import command, drain, process, row, timed
 from recsys_spark import Recommender, RecommenderModel
 from recsys_spark.config import loading
 from recsys_spark.models.registry import possible_methods
-from recsys_spark.session import local_session
+from recsys_spark.io.session import local_session
 
 SUBMIT = ["--master", "local[*]", "--conf", "spark.ui.enabled=false"]
 

@@ -1,37 +1,46 @@
 """The Python API: DataFrames in and out, on the caller's session."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+import atexit
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
+from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame, SparkSession
 
+from recsys_spark.blocks import planning
+from recsys_spark.blocks.base import Runtime
+from recsys_spark.blocks.caching import wait_until_freed
+from recsys_spark.blocks.frames import as_frame
+from recsys_spark.blocks.local import LocalRuntime
+from recsys_spark.blocks.table import Table
+from recsys_spark.components.fold_in import fold_in
+from recsys_spark.components.model import FittedModel, Needs, Training
+from recsys_spark.components.rating import main_of
+from recsys_spark.components.warm_start import warm_start as start_from
 from recsys_spark.config import loading
-from recsys_spark.config.settings import Settings
+from recsys_spark.config.settings import RULE_TABLES, Settings
 from recsys_spark.config.stored import private_values, require_credentials
-from recsys_spark.engine import planning
-from recsys_spark.engine.planning import start_engine
-from recsys_spark.engine.size import Size, size_of
-from recsys_spark.errors import InputError, explained
-from recsys_spark.ingest import columns, sources
-from recsys_spark.ingest.names import following
-from recsys_spark.lists import neighbors, predictions, recommendations, rules
-from recsys_spark.lists.extras import extra_table
+from recsys_spark.errors import WORKING_FOLDER_PREFIX, InputError, explained
+from recsys_spark.io import columns, sources
+from recsys_spark.io.executors import require_packages, require_shared
+from recsys_spark.io.names import following
+from recsys_spark.io.session import stages_on
+from recsys_spark.io.size import Size, size_of
+from recsys_spark.io.storage import Folder
+from recsys_spark.lists import neighbors, predictions, recommendations
+from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.fold_in import fold_in
-from recsys_spark.models.model import Model
 from recsys_spark.pipeline import training
-from recsys_spark.progress import Stages
-from recsys_spark.publish import store
-from recsys_spark.publish.pointer import find_model, latest_run
+from recsys_spark.pipeline.item_filter import rules_of
+from recsys_spark.pipeline.saved_model import SavedModel
+from recsys_spark.publish.pointer import latest_run
 from recsys_spark.redaction import hiding
-from recsys_spark.storage import Folder
-
-
-def _hiding_secrets(settings: Settings) -> AbstractContextManager[None]:
-    return hiding(private_values(loading.flatten(settings.as_dict())))
+from recsys_spark.store import exporting, restoring, saving
 
 
 class Recommender:
@@ -43,37 +52,32 @@ class Recommender:
     def fit(
         self, ratings: DataFrame, items: DataFrame | None = None, warm_start: "RecommenderModel | None" = None
     ) -> "RecommenderModel":
-        with _hiding_secrets(self.settings), explained():
-            return self._fit(ratings, items, warm_start)
-
-    def _fit(
-        self, ratings: DataFrame, items: DataFrame | None, warm_start: "RecommenderModel | None"
-    ) -> "RecommenderModel":
-        found = columns.understood(ratings, "ratings", self.settings)
-        settings, ratings = self.settings, columns.standard(ratings, "ratings", self.settings)
-        spark = ratings.sparkSession
         if not isinstance(warm_start, RecommenderModel | None):
             raise InputError("warm_start takes a model. Open a saved one with RecommenderModel.load.")
-        items = None if items is None else columns.standard(items, "items", following(settings, found, "items"))
-        engine = start_engine(spark, size_of(ratings, ratings=True), settings)
-        try:
-            model = training.prepare(engine, ratings, items, settings, Stages(spark))
+        settings = self.settings
+        with _hiding_secrets(settings), explained():
+            like_the_ratings = following(settings, columns.understood(ratings, "ratings", settings), "items")
+            ratings = columns.standard(ratings, "ratings", settings)
+            items = None if items is None else columns.standard(items, "items", like_the_ratings)
+            spark = ratings.sparkSession
+            stages, runtime = stages_on(spark), _runtime(spark, size_of(ratings, ratings=True), settings)
+            model, start = training.prepare(runtime, ratings, items, settings, stages), None
             if warm_start:
-                model.start_from(warm_start._model.data.catalog.ids, warm_start._model.parts, warm_start.settings)
-            return RecommenderModel(training.train(model))
-        except BaseException:
-            engine.close()
-            raise
+                earlier = warm_start._model
+                start = start_from(model, earlier.data.catalog.ids, earlier.components, earlier.settings)
+            return RecommenderModel(spark, model.trained(training.needs, Training(stages, warm_start=start)))
 
 
 class RecommenderModel:
-    """A trained model. Its methods do their work at once, and return DataFrames that last until `close`."""
+    """A trained model. No call changes it, and models that come from one another are independent."""
 
-    def __init__(self, model: Model) -> None:
-        self._open: Model | None = model
+    def __init__(self, spark: SparkSession, model: FittedModel) -> None:
+        self._spark = spark
+        self._open: FittedModel | None = model
+        self._answers: WeakKeyDictionary[DataFrame, Table[Any]] = WeakKeyDictionary()
 
     @property
-    def _model(self) -> Model:
+    def _model(self) -> FittedModel:
         if self._open is None:
             raise InputError("This model has been closed. Fit or load it again.")
         return self._open
@@ -83,13 +87,15 @@ class RecommenderModel:
         """Open what `save` wrote, a command's output folder, or one run's folder."""
         if not hasattr(spark, "createDataFrame"):
             raise InputError("RecommenderModel.load takes the Spark session first, and then the path.")
-        stored = training.StoredModel(spark, find_model(Folder.at(str(path), spark)), settings or {})
-        return cls(stored.load(start_engine(spark, stored.size, stored.settings), Stages(spark)))
+        with explained():
+            saved = SavedModel(spark, str(path), settings or {})
+            return cls(spark, saved.load(_runtime(spark, saved.size, saved.settings), stages_on(spark)))
 
+    @explained()
     def save(self, path: str | Path) -> None:
         """Write the model to a folder that is new or empty."""
-        with explained():
-            store.save(self._model, Folder.at(str(path), self._model.data.engine.spark))
+        require_shared(self._spark, str(path), "`save`")
+        saving.save(self._spark, self._model, Folder.at(str(path), self._spark), stages_on(self._spark))
 
     @property
     def settings(self) -> Settings:
@@ -98,28 +104,28 @@ class RecommenderModel:
     @property
     def costs(self) -> list[float]:
         """The main model's cost after each sweep."""
-        return list(self._model.part(self._model.main_part).facts["costs"])
+        return list(main_of(self._model).costs)
 
     @property
     def user_factors(self) -> DataFrame:
         """user_id, bias, factors."""
-        return store.export(self._model)[1]["user_factors"].frame()
+        return self._answer(exporting.export(self._model)[1]["user_factors"])
 
     @property
     def item_factors(self) -> DataFrame:
         """item_id, mean, factors."""
-        return store.export(self._model)[1]["item_factors"].frame()
+        return self._answer(exporting.export(self._model)[1]["item_factors"])
 
     @property
     def item_stats(self) -> DataFrame:
         """item_id, count, mean_rating."""
-        return store.item_stats(self._model).frame()
+        return self._answer(exporting.item_stats(self._model.data))
 
     @explained()
     def predict(self, pairs: DataFrame) -> DataFrame:
         """user_id, item_id, prediction, source: one row for each distinct pair."""
-        pairs = self._admit(pairs, "pairs")
-        return predictions.predict(self._model, pairs).frame()
+        model, tables = self._ready(predictions.needs, self.settings, pairs=pairs)
+        return self._answer(predictions.predict(model, tables["pairs"]))
 
     @explained()
     def recommend(
@@ -133,34 +139,38 @@ class RecommenderModel:
 
         `allowed_items`, `blocked_items` and `exclusions` take DataFrames, in place of those settings under `rules`.
         """
-        users = None if users is None else self._admit(users, "users")
-        return recommendations.recommend(
-            *self._with(settings, {"recommend.n": n}, rule_tables), users
-        ).recommendations.frame()
+        changes = [settings or {}, {} if n is None else {"recommend.n": n}]
+        model, rules, asked = self._with_rules(recommendations.needs, changes, rule_tables, users)
+        return self._answer(recommendations.recommend(model, rules, asked).recommendations)
 
     @explained()
     def neighbors(
         self, n: int | None = None, settings: Mapping[str, Any] | None = None, **rule_tables: DataFrame
     ) -> DataFrame:
         """item_id, rank, neighbor_id, distance."""
-        return neighbors.neighbors(*self._with(settings, {"neighbors.n": n}, rule_tables)).frame()
+        changes = [settings or {}, {} if n is None else {"neighbors.n": n}]
+        model, rules, _ = self._with_rules(neighbors.needs, changes, rule_tables)
+        return self._answer(neighbors.neighbors(model, rules.items))
 
     @explained()
     def table(self, name: str, settings: Mapping[str, Any] | None = None) -> DataFrame:
         """`also_liked`, `user_neighbors` or `all_predictions`."""
-        return extra_table(*self._with(settings, {}, {}), name).frame()
+        extra = extra_named(name)
+        model, rules, _ = self._with_rules(extra.needs, [settings or {}], {})
+        return self._answer(extra.make(model, rules.items))
 
-    @explained()
     def fold_in(self, ratings: DataFrame) -> "RecommenderModel":
-        """A model that also knows these ratings and their users. It shares this one's working files."""
-        ratings = self._admit(ratings, "ratings")
-        return RecommenderModel(fold_in(self._model, ratings))
+        """A model that also knows these ratings and their users."""
+        with _hiding_secrets(self.settings), explained():
+            model, tables = self._ready(training.needs, self.settings, ratings=ratings)
+            folded = fold_in(model, tables["ratings"])
+        return RecommenderModel(self._spark, folded.trained(training.needs, Training(stages_on(self._spark))))
 
     def close(self) -> None:
-        """Free the working files and caches, which otherwise go when the process ends."""
-        if self._open:
-            self._open.data.engine.close()
+        """Free now what Spark has cached for this model. Otherwise that happens when the model is dropped."""
         self._open = None
+        self._answers.clear()
+        wait_until_freed()
 
     def __enter__(self) -> Self:
         return self
@@ -168,36 +178,52 @@ class RecommenderModel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _with(
-        self, settings: Mapping[str, Any] | None, arguments: dict[str, Any], frames: dict[str, DataFrame]
-    ) -> tuple[Model, Rules]:
-        if unknown := set(frames) - set(rules.TABLES):
-            raise InputError(
-                f"Unknown argument {unknown.pop()!r}. Rules that take a DataFrame: {', '.join(rules.TABLES)}."
-            )
-        given = {key: value for key, value in arguments.items() if value is not None}
-        changed = training.changed(self.settings, self._model.parts, settings or {}, given)
-        for name in set(rules.TABLES) - set(frames):
-            if isinstance(location := getattr(changed.rules, name), str):
-                require_credentials(location, name)
-                with _hiding_secrets(changed):
-                    frames[name] = sources.read_table(self._model.data.engine.spark, location, name, changed)
-        tables = {name: self._admit(frame, name) for name, frame in frames.items()}
-        model = replace(self._model, settings=changed)
-        return model, Rules.of(model, tables)
-
-    def _admit(self, frame: DataFrame, name: str) -> DataFrame:
-        """A small model lives in the driver, and moves to the cluster to meet a table that is too large for that."""
-        frame, model = columns.standard(frame, name, self.settings), self._model
-        if model.data.engine.name != "memory":
-            return frame
-        size = size_of(frame, ratings=name == "ratings")
-        if size.rows > planning.DRIVER_ROWS:
-            description, tables = store.export(model)
-            own = Size(model.data.facts.ratings, model.data.facts.users)
-            engine = start_engine(frame.sparkSession, size.with_room_for(own), self.settings)
-            self._open = store.restore(description, lambda t: tables[t].frame(), engine, self.settings, model.stages)
+    def _answer(self, table: Table[Any]) -> DataFrame:
+        """The caches that the frame reads last as long as it does, or until `close`."""
+        frame = as_frame(self._spark, table)
+        self._answers[frame] = table
+        vars(frame)["_recsys_model"] = self
         return frame
+
+    def _with_rules(
+        self,
+        needs: Callable[[FittedModel], Needs],
+        changes: list[Mapping[str, Any]],
+        rule_tables: dict[str, DataFrame],
+        users: DataFrame | None = None,
+    ) -> tuple[FittedModel, Rules, DataFrame | None]:
+        if unknown := set(rule_tables) - set(RULE_TABLES):
+            raise InputError(
+                f"Unknown argument {unknown.pop()!r}. Rules that take a DataFrame: {', '.join(RULE_TABLES)}."
+            )
+        settings = training.changed(self.settings, self._model.components, *changes)
+        for name in set(RULE_TABLES) - set(rule_tables):
+            if isinstance(location := getattr(settings.rules, name), str):
+                require_credentials(location, name)
+                with _hiding_secrets(settings):
+                    rule_tables[name] = sources.read_table(self._spark, location, name, settings)
+        model, tables = self._ready(needs, settings, **rule_tables, **({} if users is None else {"users": users}))
+        asked = tables.pop("users", None)
+        return model, rules_of(self._spark, model, tables), asked
+
+    def _ready(
+        self, needs: Callable[[FittedModel], Needs], settings: Settings, **frames: DataFrame
+    ) -> tuple[FittedModel, dict[str, DataFrame]]:
+        """A model for one call, with these settings and what they need, and the frames with the standard names."""
+        model = replace(self._model, settings=settings)
+        frames = {name: columns.standard(frame, name, settings) for name, frame in frames.items()}
+        if isinstance(model.users.runtime, LocalRuntime):
+            sizes = [size_of(frame, ratings=name == "ratings") for name, frame in frames.items()]
+            if sizes and max(sizes).rows > planning.DRIVER_ROWS:
+                model = self._on_spark(model, max(sizes))
+        return model.trained(needs, Training(stages_on(self._spark))), frames
+
+    def _on_spark(self, model: FittedModel, request: Size) -> FittedModel:
+        """A small model lives in the driver. A copy goes to Spark, to meet a table that is too large for that."""
+        description, tables = exporting.export(model)
+        size = request.with_room_for(Size(model.data.stats.ratings, model.data.stats.users))
+        runtime = _runtime(self._spark, size, model.settings)
+        return restoring.restore(description, lambda name: as_frame(self._spark, tables[name]), runtime, model.settings)
 
 
 def read_latest(spark: SparkSession, output: str | Path, table: str = "recommendations") -> DataFrame:
@@ -206,8 +232,30 @@ def read_latest(spark: SparkSession, output: str | Path, table: str = "recommend
     if run is None:
         raise InputError(f"{output} has no latest run. Give the folder that holds latest.json.")
     if not (run.folder / table).exists():
-        raise InputError(
-            f"The latest run has no table {table!r}. It has: "
-            f"{', '.join(n for n in run.folder.names() if '.' not in n and n[0] != '_')}."
-        )
+        raise InputError(f"The latest run has no table {table!r}. It has: {', '.join(run.manifest.tables)}.")
     return spark.read.parquet((run.folder / table).pattern)
+
+
+def _hiding_secrets(settings: Settings) -> AbstractContextManager[None]:
+    return hiding(private_values(loading.flatten(settings.as_dict())))
+
+
+def _runtime(spark: SparkSession, size: Size, settings: Settings) -> Runtime:
+    require_packages(spark)
+    scratch = settings.engine.scratch
+    return planning.runtime_for(
+        spark, size, settings, cache(partial(_working_folder, spark, scratch)) if scratch else None
+    )
+
+
+def _working_folder(spark: SparkSession, scratch: str) -> Folder:
+    """It goes when the process ends."""
+    require_shared(spark, scratch, "engine.scratch")
+    folder = Folder.at(scratch, spark) / f"{WORKING_FOLDER_PREFIX}{uuid4().hex}"
+    atexit.register(_delete_if_possible, folder)
+    return folder
+
+
+def _delete_if_possible(folder: Folder) -> None:
+    with suppress(Exception):  # a remote folder may be out of reach once the session has stopped
+        folder.delete()

@@ -1,11 +1,12 @@
 """The command line. `recsys-spark`, `python -m recsys_spark` and the scripts in jobs/ all come here."""
 
-import inspect
 import sys
 import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
+from functools import partial
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -14,10 +15,12 @@ import typer
 
 from recsys_spark import __version__, console
 from recsys_spark.config import loading
+from recsys_spark.config.loading import Choices
+from recsys_spark.config.settings import Paths
 from recsys_spark.config.stored import private_values
 from recsys_spark.errors import GateFailed, InputError, StorageError, explained
+from recsys_spark.io.session import SESSION_SETTINGS, command_session, with_settings
 from recsys_spark.redaction import for_display, hiding
-from recsys_spark.session import SESSION_SETTINGS, command_session, with_settings
 
 _WITH_REPORT = ("run", "evaluate", "demo")
 
@@ -31,94 +34,221 @@ def _about(version: Annotated[bool, typer.Option("--version", help="Print the ve
         print(__version__)
 
 
-def _option(name: str, kind: Any, flag: str, metavar: str, meaning: str) -> inspect.Parameter:
-    annotation = Annotated[kind | None, typer.Option(flag, metavar=metavar, help=meaning)]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+def _path(name: str) -> Any:
+    """The flag of a setting under `paths`. The config file may give it instead, so Typer never requires it."""
+    meaning = dict(loading.declared())[f"paths.{name}"].metadata["description"]
+    return typer.Option(f"--{name.replace('_', '-')}", metavar="PATH", help=meaning)
 
 
-def _register(function: str, required: str, optional: str, summary: str) -> None:
-    """Add a function of `pipeline` as a command, whose path flags are the named settings under `paths`."""
-    # The heavy imports wait until the command runs, and then overlap with the start of the JVM.
-    module, _, command = f"recsys_spark.pipeline.{function}".rpartition(".")
-    imports = [module, "pandas", *["recsys_spark.publish.charts"] * (command in _WITH_REPORT)]
+Ratings = Annotated[str | None, _path("ratings")]
+Items = Annotated[str | None, _path("items")]
+Test = Annotated[str | None, _path("test")]
+Pairs = Annotated[str | None, _path("pairs")]
+Users = Annotated[str | None, _path("users")]
+Model = Annotated[str | None, _path("model")]
+WarmStart = Annotated[str | None, _path("warm_start")]
+Output = Annotated[str | None, _path("output")]
+Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; beats the file. May be repeated")
+]
+RunId = Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The run's name; by default its start time")]
 
-    def invoke(config: str | None, pairs_set: list[str] | None, run_id: str | None = None, **paths: str | None) -> None:
-        choices = (loading.from_file(config) if config else {}) | loading.from_pairs(pairs_set or [])
-        unused = [key for key in meanings if key.startswith("paths.") and key.removeprefix("paths.") not in paths]
-        choices = {key: value for key, value in choices.items() if key not in unused}
-        choices |= {f"paths.{name}": path for name, path in paths.items() if path is not None}
-        settings = loading.resolve({key: value for key, value in choices.items() if key.startswith("paths.")})
-        # Refuse a bad setting before Spark starts. With a saved model, values are checked together with its own.
-        (loading.nested if "model" in paths else loading.resolve)(choices)
-        for name in paths:
-            if getattr(settings.paths, name) == "" or (name in required.split() and not getattr(settings.paths, name)):
-                raise InputError(f"`{command}` needs a path for --{name} (or paths.{name} in the config file).")
-        with (
-            hiding(private_values(choices)),
-            _exit_status(),
-            console.showing_progress(),
-            command_session(imports) as spark,
-            with_settings(spark, SESSION_SETTINGS),
-            explained(),
-        ):
-            outcome = getattr(import_module(module), command)(spark, choices, *[run_id] * ("output" in paths))
-            shown = for_display(outcome if isinstance(outcome, str) else console.summary(outcome))
-        print(shown)
+# Stray arguments are refused here and not by Typer, which would print them, secrets and all.
+command = partial(app.command, context_settings={"allow_extra_args": True})
 
-    meanings = {key: item.metadata["description"] for key, item in loading.declared()}
-    options = [
-        _option(
-            name,
-            str,
-            f"--{name.replace('_', '-')}",
-            "PATH",
-            meanings[f"paths.{name}"] + "  [required]" * (name in required.split()),
+
+@command()
+def run(
+    context: typer.Context,
+    ratings: Ratings = None,
+    output: Output = None,
+    items: Items = None,
+    pairs: Pairs = None,
+    users: Users = None,
+    warm_start: WarmStart = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Everything: train, predict, find neighbours and make lists. Needs --ratings and --output."""
+    _execute(context, "commands", required=["ratings", "output"])
+
+
+@command()
+def train(
+    context: typer.Context,
+    ratings: Ratings = None,
+    output: Output = None,
+    items: Items = None,
+    warm_start: WarmStart = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Train, and publish the model only. Needs --ratings and --output."""
+    _execute(context, "commands", required=["ratings", "output"])
+
+
+@command()
+def predict(
+    context: typer.Context,
+    model: Model = None,
+    pairs: Pairs = None,
+    output: Output = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Score pairs with a saved model. Needs --model, --pairs and --output."""
+    _execute(context, "commands", required=["model", "pairs", "output"])
+
+
+@command()
+def recommend(
+    context: typer.Context,
+    model: Model = None,
+    output: Output = None,
+    ratings: Ratings = None,
+    users: Users = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Make lists from a saved model. Needs --model and --output.
+
+    Newer ratings are merged with its history and folded in, without retraining.
+    """
+    _execute(context, "commands", required=["model", "output"])
+
+
+@command()
+def neighbors(
+    context: typer.Context,
+    model: Model = None,
+    output: Output = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Find similar items with a saved model. Needs --model and --output."""
+    _execute(context, "commands", required=["model", "output"])
+
+
+@command()
+def evaluate(
+    context: typer.Context,
+    ratings: Ratings = None,
+    output: Output = None,
+    test: Test = None,
+    items: Items = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Compare the methods on held-out ratings. Needs --ratings and --output."""
+    _execute(context, "evaluating", required=["ratings", "output"])
+
+
+@command()
+def tune(
+    context: typer.Context,
+    ratings: Ratings = None,
+    output: Output = None,
+    items: Items = None,
+    config: Config = None,
+    sets: Sets = None,
+    run_id: RunId = None,
+) -> None:
+    """Search settings on held-out ratings. Needs --ratings and --output.
+
+    The best are written as a config file.
+    """
+    _execute(context, "evaluating", required=["ratings", "output"])
+
+
+@command()
+def check(
+    context: typer.Context,
+    ratings: Ratings = None,
+    items: Items = None,
+    pairs: Pairs = None,
+    users: Users = None,
+    config: Config = None,
+    sets: Sets = None,
+) -> None:
+    """Check the input, the settings and the executors. Needs --ratings, and trains nothing."""
+    _execute(context, "checking", required=["ratings"])
+
+
+@command()
+def promote(
+    context: typer.Context,
+    output: Output = None,
+    run_id: Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The run's id, or its folder")] = None,
+    config: Config = None,
+    sets: Sets = None,
+) -> None:
+    """Roll back, or accept a run that failed a gate. Needs --output and --run-id.
+
+    Points latest.json and the views at that run.
+    """
+    _execute(context, "promoting", required=["output"])
+
+
+@command()
+def demo(
+    context: typer.Context, output: Output = None, config: Config = None, sets: Sets = None, run_id: RunId = None
+) -> None:
+    """Run on generated movie ratings. Prints a few lists and neighbours by title."""
+    _execute(context, "demo", required=[])
+
+
+def _execute(context: typer.Context, module: str, required: list[str]) -> None:
+    """Call the function of the command's name in a module of `pipeline`, with the flags that the context has."""
+    name, module = str(context.info_name), f"recsys_spark.pipeline.{module}"
+    choices = _choices(context, required)
+    run_id = [context.params["run_id"]] if "run_id" in context.params else []
+    # The heavy imports have waited until now, and overlap with the start of the JVM.
+    imports = [module, "pandas", *(["recsys_spark.publish.charts"] if name in _WITH_REPORT else [])]
+    with (
+        hiding(private_values(choices)),
+        _exit_status(),
+        console.showing_progress(),
+        command_session(imports) as spark,
+        with_settings(spark, SESSION_SETTINGS),
+        explained(),
+    ):
+        outcome = getattr(import_module(module), name)(spark, choices, *run_id)
+        shown = for_display(outcome if isinstance(outcome, str) else console.summary(outcome))
+    print(shown)
+
+
+def _choices(context: typer.Context, required: list[str]) -> Choices:
+    """Bad settings are refused here, before Spark starts."""
+    if context.args:
+        raise InputError(
+            f"{len(context.args)} argument(s) follow no flag. Give a setting as --set key=value, in quotes."
         )
-        for name in f"{required} {optional}".split()
-    ]
-    options += [
-        _option("config", str, "--config", "FILE", "A TOML file of settings"),
-        _option("pairs_set", list[str], "--set", "KEY=VALUE", "One setting; beats the file. May be repeated"),
-    ]
-    if "output" in required + optional:
-        options.append(_option("run_id", str, "--run-id", "ID", "The run's name; by default its start time"))
-    invoke.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
-    invoke.__annotations__ = {option.name: option.annotation for option in options}
-    app.command(command, help=summary)(invoke)
-
-
-_register(
-    "commands.run",
-    "ratings output",
-    "items pairs users warm_start",
-    "Everything: train, predict, find neighbours and make lists.",
-)
-_register("commands.train", "ratings output", "items warm_start", "Train, and publish the model only.")
-_register("commands.predict", "model pairs output", "", "Score pairs with a saved model.")
-_register(
-    "commands.recommend",
-    "model output",
-    "ratings users",
-    "Make lists from a saved model. Newer ratings are merged with its history and folded in, without retraining.",
-)
-_register("commands.neighbors", "model output", "", "Find similar items with a saved model.")
-_register("evaluating.evaluate", "ratings output", "test items", "Compare the methods on held-out ratings.")
-_register(
-    "evaluating.tune",
-    "ratings output",
-    "items",
-    "Search settings on held-out ratings, and write the best as a config file.",
-)
-_register(
-    "checking.check", "ratings", "items pairs users", "Check the input, the settings and the executors. Trains nothing."
-)
-_register(
-    "promoting.promote",
-    "output",
-    "",
-    "Point latest.json at a whole run: roll back, or accept a run that failed a gate.",
-)
-_register("demo.demo", "", "output", "Run on generated movie ratings, and print a few lists and neighbours by title.")
+    flags = context.params
+    choices = (loading.from_file(flags["config"]) if flags["config"] else {}) | loading.from_pairs(
+        list(flags["sets"] or [])
+    )
+    for path in (field.name for field in fields(Paths)):
+        key = f"paths.{path}"
+        if path not in flags:  # so that one config file can serve several commands
+            choices.pop(key, None)
+        elif flags[path] is not None:
+            choices[key] = flags[path]
+        if choices.get(key) == "" or (path in required and not choices.get(key)):
+            flag = path.replace("_", "-")
+            raise InputError(f"`{context.info_name}` needs a path for --{flag} (or {key} in the config file).")
+    if "model" in flags:  # values are checked later, together with the model's own
+        loading.nested(choices)
+        loading.resolve({key: value for key, value in choices.items() if key.startswith("paths.")})
+    else:
+        loading.resolve(choices)
+    return choices
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -129,7 +259,11 @@ def main(arguments: list[str] | None = None) -> None:
         for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they repeat each error, with its trace
             PySparkLogger.getLogger(name).disabled = True
     with _exit_status():
-        app(arguments, prog_name="recsys-spark")
+        try:
+            app(arguments, prog_name="recsys-spark")
+        except SystemExit as stop:
+            if stop.code:  # success returns, since Databricks takes any SystemExit for a failure
+                raise
 
 
 @contextmanager

@@ -79,6 +79,8 @@ def summary(verdict: "Verdict") -> str:
     lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest.tables.items()]
     lines += [f"  {name}" for name in folder.names() if name not in manifest.tables and name[0] not in "._"]
     lines.append(f"From {data.ratings:,} {data.feedback} ratings by {data.users:,} users of {data.items:,} items.")
+    if data.seen:
+        lines.append(f"{data.seen:,} more pairs were seen but not rated: they are only hidden from lists.")
     if rows:
         lines.append(
             f"Rows: {rows.read:,} read, {rows.used:,} used, {rows.duplicates:,} duplicates, {rows.rejected:,} rejected."
@@ -86,5 +88,6 @@ def summary(verdict: "Verdict") -> str:
     if verdict.is_latest:
         lines.append("latest.json points to this run.")
     else:
-        lines.append(f"latest.json was not moved: {verdict.why_not}. `recsys-spark promote` moves it.")
+        name = verdict.run.path.removeprefix("runs/")
+        lines.append(f"latest.json was not moved: {verdict.why_not}. To move it, run `promote --run-id {name}`.")
     return "\n".join(lines)

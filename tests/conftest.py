@@ -3,7 +3,7 @@ from hypothesis import settings
 
 from recsys_spark import InputError
 from recsys_spark.cli import main
-from recsys_spark.session import command_session
+from recsys_spark.io.session import command_session
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,10 +23,13 @@ def cli(spark, capsys):
     """Run a command on the shared session. Returns what it printed."""
 
     def run(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
+        try:
             main(list(map(str, arguments)))
+            found = 0
+        except SystemExit as stop:
+            found = stop.code or "success must return"
         out, err = capsys.readouterr()
-        assert (stop.value.code or 0) == status, err
+        assert found == status, err
         assert status == 1 or "Traceback" not in err
         return out + err
 

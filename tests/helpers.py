@@ -1,25 +1,29 @@
-"""Most tests run the product's own stages on Arrow tables, in the driver's engine, and so need no Spark."""
+"""Most tests run the product's own stages on Arrow tables, in the driver, and so need no Spark."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pydantic import TypeAdapter
 
+from recsys_spark.blocks.local import LocalRuntime
+from recsys_spark.components import fold_in as folding
+from recsys_spark.components.model import Training
+from recsys_spark.components.warm_start import warm_start
 from recsys_spark.config import loading
 from recsys_spark.demo.movies import MovieWorld
-from recsys_spark.engine.memory import MemoryEngine
-from recsys_spark.ingest.dataset import ingest
-from recsys_spark.ingest.items import ItemTable
 from recsys_spark.lists import neighbors, predictions, recommendations
+from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.registry import untrained
 from recsys_spark.pipeline import training
 from recsys_spark.progress import Stages
-from recsys_spark.publish import store
+from recsys_spark.store.description import Description
+from recsys_spark.store.exporting import export
+from recsys_spark.store.restoring import restore
 
 ROOT = Path(__file__).parent.parent
 TEXTBOOK = loading.from_file(ROOT / "conf" / "textbook.toml")
@@ -48,22 +52,29 @@ def rated(*rows):
 
 
 def prepared(ratings, settings=None, items=None, blocks=1):
-    resolved = loading.resolve(settings or {})
-    items = None if items is None else ItemTable.gather(arrow(items), resolved)
-    return untrained(ingest(MemoryEngine(blocks=blocks), arrow(ratings), items, resolved), resolved)
+    items = None if items is None else arrow(items)
+    return training.prepare(LocalRuntime(blocks), arrow(ratings), items, loading.resolve(settings or {}), Stages())
+
+
+def trained(model, needs=training.needs, start=None):
+    """`start` is an earlier model to start warm from."""
+    start = start and warm_start(model, start.data.catalog.ids, start.components, start.settings)
+    return model.trained(needs, Training(warm_start=start))
 
 
 def fit(ratings, settings=None, items=None, blocks=1):
-    return training.train(prepared(ratings, settings, items, blocks))
+    return trained(prepared(ratings, settings, items, blocks))
+
+
+def fold_in(model, ratings):
+    return trained(folding.fold_in(model, arrow(ratings)))
 
 
 def reloaded(model, blocks=1):
-    description, tables = store.export(model)
-    description = json.loads(json.dumps(description))
-    settings = loading.resolve(description["settings"])
-    return store.restore(
-        description, lambda name: tables[name].collect(), MemoryEngine(blocks=blocks), settings, Stages()
-    )
+    description, tables = export(model)
+    description = TypeAdapter(Description).validate_json(json.dumps(asdict(description)))
+    settings = loading.resolve(description.settings)
+    return restore(description, lambda name: tables[name].collect(), LocalRuntime(blocks), settings)
 
 
 def ordered(table):
@@ -72,7 +83,7 @@ def ordered(table):
 
 
 def changed(model, settings):
-    return replace(model, settings=training.changed(model.settings, model.parts, settings))
+    return trained(replace(model, settings=training.changed(model.settings, model.components, settings)))
 
 
 def lists(model, users=None, **rule_tables):
@@ -85,11 +96,16 @@ def predict(model, pairs):
 
 
 def similar(model):
-    return ordered(neighbors.neighbors(model, Rules.of(model)))
+    return ordered(neighbors.neighbors(model, Rules.of(model).items))
+
+
+def extra(model, name):
+    table = extra_named(name)
+    return ordered(table.make(trained(model, table.needs), Rules.of(model).items))
 
 
 def stored(model, name):
-    return ordered(store.export(model)[1][name])
+    return ordered(export(model)[1][name])
 
 
 def factors(model):

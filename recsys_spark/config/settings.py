@@ -7,6 +7,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
+# Each name is that of a file in `methods`. A hybrid can combine any of the members.
 Member = Literal["auto", "collaborative", "interest", "content", "item_based", "user_based", "popular"]
 Method = Literal[Member, "weighted", "mixed", "sequential"]
 ExtraTable = Literal["also_liked", "user_neighbors", "all_predictions"]
@@ -85,7 +86,7 @@ class ModelSettings(Section):
         "als", "`gradient` trains the classic and content models by gradient steps"
     )
     learning_rate: float | None = setting(None, "α of the gradient steps; by default each row finds its own", gt=0)
-    steps: int = setting(2, "The solver's steps for each row in a half-sweep", ge=1, le=1000)
+    steps: int = setting(2, "The solver takes this many steps for each user in a sweep, and two more", ge=1, le=1000)
 
 
 @dataclass(frozen=True)
@@ -243,10 +244,11 @@ class Publish(Section):
 
 @dataclass(frozen=True)
 class EngineSettings(Section):
-    blocks: int | None = setting(None, "Blocks per side; by default from the data and the cluster", ge=1, le=10_000)
-    exchange: Literal["auto", "memory", "files", "shuffle"] = setting("auto", "Where tasks run and how arrays travel")
-    scratch: str | None = setting(None, "A folder for working files that all executors can reach")
-    row_cap: int | None = setting(None, "An item with more ratings is split across blocks; by default from size", ge=1)
+    blocks: int | None = setting(None, "Blocks of users; by default from the size of the data", ge=1, le=10_000)
+    exchange: Literal["auto", "memory", "shuffle"] = setting(
+        "auto", "Whether the blocks are in the driver's memory, or are dealt to Spark's executors by its shuffle"
+    )
+    scratch: str | None = setting(None, "A folder for checkpoints, and for the blocks where Spark refuses to cache")
 
 
 @dataclass(frozen=True)

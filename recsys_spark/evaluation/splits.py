@@ -1,24 +1,23 @@
 """Holding ratings out. Rows are divided before anything is merged, counted or learned."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
+import pyarrow as pa
 
+from recsys_spark.blocks.base import Blocks, Runtime, Source
+from recsys_spark.components.model import FittedModel
 from recsys_spark.config.settings import Settings
-from recsys_spark.engine import cells
-from recsys_spark.engine.base import Channel, Engine, Letter, Source, report
-from recsys_spark.engine.cells import Cell
+from recsys_spark.data import cleaning, ids, requests
+from recsys_spark.data.cleaning import Divide, ReadRows, Screened
+from recsys_spark.data.interactions import Interactions
+from recsys_spark.data.items import ItemTable
+from recsys_spark.data.merging import Unnumbered
+from recsys_spark.data.numbering import number_items
 from recsys_spark.errors import InputError
-from recsys_spark.ingest import ids, intake, requests
-from recsys_spark.ingest.clock import Clock
-from recsys_spark.ingest.dataset import Dataset, assemble
-from recsys_spark.ingest.history import is_rated
-from recsys_spark.ingest.intake import Divide, Screened
-from recsys_spark.ingest.items import ItemTable
-from recsys_spark.ingest.scale import Reading
-from recsys_spark.kernels.hashing import hash_text, pair_draws
+from recsys_spark.kernels.hashing import pair_draws
 
 _SAMPLED_TIMES = 200_000
 
@@ -26,35 +25,40 @@ _SAMPLED_TIMES = 200_000
 @dataclass(frozen=True)
 class Split:
     name: str
-    train: Dataset
-    test: Channel  # histories that have their own item lists
+    model: FittedModel  # of the training rows, with nothing trained yet
+    test: Blocks[Unnumbered]
 
     def share_of_new_users(self) -> float:
-        users, known = requests.known_users(self.train, self.test)
+        users, known = requests.count_known(self.test.map(_tested_users), self.model.users.map(requests.rater_ids))
         return (users - known) / max(users, 1)
 
 
-def split(engine: Engine, ratings: Source, test: Source | None, items: ItemTable | None, settings: Settings) -> Split:
-    screened = intake.screen(engine, ratings, settings)
+def _tested_users(test: Unnumbered) -> pa.Array:
+    return test.history.user_ids.take(np.flatnonzero(test.history.counts))
+
+
+def split(
+    runtime: Runtime, ratings: Source, test: "Source | None", items: ItemTable | None, settings: Settings
+) -> Split:
+    screened = cleaning.screen(runtime, ratings, settings)
     name, divide = ("given", None) if test is not None else _divider(screened, settings)
-    cleaned, account = intake.clean(screened, settings, divide)
-    if not sum(block["ratings"] for block in cleaned.reports()):
+    cleaned = cleaning.clean(screened, settings, divide)
+    if not cleaned.ratings:
         raise InputError(f"The {name} split leaves no ratings to train on. Lower evaluate.test_share.")
-    train = assemble(cleaned, screened, account, items, settings)
+    model = FittedModel(*number_items(cleaned, items, settings), settings)
     if test is None:
-        return Split(name, train, cleaned.kept("held_out"))
-    other = intake.screen(engine, test, settings, train.facts.reading(settings))
-    tested = intake.clean(other, settings)[0]
-    train.facts.matching(tested, other, "the test ratings")
-    return Split(name, train, tested.kept("history"))
+        return Split(name, model, cleaned.blocks.map(attrgetter("held_out")))
+    stats = model.data.stats
+    tested = cleaning.clean(cleaning.screen(runtime, test, settings, stats.reading(settings)), settings)
+    stats.matching(tested.user_kind, tested.item_kind, "the test ratings")
+    return Split(name, model, tested.blocks.map(attrgetter("kept")))
 
 
 def _divider(screened: Screened, settings: Settings) -> tuple[str, Divide]:
     name, share, seed = settings.evaluate.split, settings.evaluate.test_share, settings.seed
     if name != "random":
-        task = partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed, screened.reading, screened.clock)
-        step = screened.step.engine.run(task, pieces=screened.step.mail("pieces"))
-        times = np.sort(cells.concat(list(step.reports()))["times"])
+        sampled = screened.blocks.map(partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed))
+        times = np.sort(np.concatenate(sampled.collect()))
         if len(times) and times[0] < times[-1]:
             if name == "last":
                 return name, partial(_last_of_each_user, seed)
@@ -68,43 +72,40 @@ def _divider(screened: Screened, settings: Settings) -> tuple[str, Divide]:
     return "random", partial(_at_random, share, seed)
 
 
-def _draws(piece: Cell, seed: int) -> np.ndarray:
-    return pair_draws(hash_text(piece["user_id"])[piece["user"]], hash_text(piece["item_id"])[piece["item"]], seed)
+def _draws(rows: Interactions, seed: int) -> np.ndarray:
+    return pair_draws(rows.users.hashes(), rows.items.hashes(), seed)
 
 
-def _sample_times(
-    share: float, seed: int, reading: Reading, clock: Clock, block: int, pieces: list[Cell]
-) -> Iterator[Letter]:
-    sampled = [np.empty(0)]
-    for piece in (piece for piece in pieces if "time" in piece):
-        drawn = _draws(piece, seed) < share
-        if "value" in piece:
-            drawn &= ~reading.only_seen(piece["value"])
-        sampled.append(clock.seconds(piece)[drawn])
-    times = np.concatenate(sampled)
-    yield report(times=times[np.isfinite(times)])
+def _times(rows: Interactions) -> np.ndarray:
+    return np.full(len(rows), np.nan) if rows.times is None else rows.times
 
 
-def _at_random(share: float, seed: int, pieces: list[Cell]) -> list[np.ndarray]:
-    return [_draws(piece, seed) < share for piece in pieces]
+def _is_rated(rows: Interactions) -> np.ndarray:
+    assert rows.values is not None
+    return np.asarray(~np.isnan(rows.values))
 
 
-def _after(cut: float, pieces: list[Cell]) -> list[np.ndarray]:
-    return [piece["time"] > cut for piece in pieces]
+def _sample_times(share: float, seed: int, block: ReadRows) -> np.ndarray:
+    times = _times(block.rows)[(_draws(block.rows, seed) < share) & _is_rated(block.rows)]
+    return np.asarray(times[np.isfinite(times)])
 
 
-def _last_of_each_user(seed: int, pieces: list[Cell]) -> list[np.ndarray]:
+def _at_random(share: float, seed: int, rows: Interactions) -> np.ndarray:
+    return _draws(rows, seed) < share
+
+
+def _after(cut: float, rows: Interactions) -> np.ndarray:
+    return _times(rows) > cut
+
+
+def _last_of_each_user(seed: int, rows: Interactions) -> np.ndarray:
     """The last rated item of each user who has rated another."""
-    if not pieces:
-        return []
-    (user_ids, user), (_, item) = ids.unite_pieces(pieces, "user"), ids.unite_pieces(pieces, "item")
-    time = np.nan_to_num(np.concatenate([piece["time"] for piece in pieces]), nan=-np.inf)
-    order = np.lexsort((np.concatenate([_draws(piece, seed) for piece in pieces]), time, user))
-    rated = np.concatenate([is_rated(piece) for piece in pieces])
+    user, item, rated = rows.users.places, rows.items.places, _is_rated(rows)
+    order = np.lexsort((_draws(rows, seed), np.nan_to_num(_times(rows), nan=-np.inf), user))
     order = order[rated[order]]
     last = order[np.diff(user[order], append=-1) != 0]
-    last_item = np.full(len(user_ids), ids.UNKNOWN, item.dtype)
+    last_item = np.full(len(rows.users.ids), ids.UNKNOWN, item.dtype)
     last_item[user[last]] = item[last]
     held = item == last_item[user]
-    held &= np.bincount(user[rated & ~held], minlength=len(user_ids))[user] > 0
-    return np.split(held, np.cumsum([len(piece["user"]) for piece in pieces])[:-1])
+    has_another = np.bincount(user[rated & ~held], minlength=len(last_item)) > 0
+    return np.asarray(held & has_another[user])

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 F32 = np.float32
+_SCORES_AT_ONCE = 1 << 21
 
 
 def aligned_zeros(rows: int, width: int) -> np.ndarray:
@@ -11,6 +12,12 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
     room = np.zeros(rows * width + 16, F32)
     start = -room.ctypes.data % 64 // room.itemsize
     return room[start : start + rows * width].reshape(rows, width)
+
+
+def batches(rows: int, width: int) -> list[slice]:
+    """Ranges of rows whose dense scores fit in cache, or at least in memory."""
+    size = max(_SCORES_AT_ONCE // max(width, 1), min(64, 16 * _SCORES_AT_ONCE // max(width, 1)), 1)
+    return [slice(first, first + size) for first in range(0, rows, size)]
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:

@@ -14,25 +14,25 @@ _DENSE_ROWS, _ROWS_AT_ONCE = 2048, 256
 _PAIRS_AT_ONCE = 20_000_000
 
 
-def dense_gram(picks: csr_matrix) -> np.ndarray:
+def dense_gram(strengths: csr_matrix) -> np.ndarray:
     """XᵀX of a users × items matrix with a few thousand columns at most."""
-    heavy = np.diff(picks.indptr) > picks.shape[1] * _DENSE_SHARE
-    light, picks = picks[~heavy], picks[heavy]
+    heavy = np.diff(strengths.indptr) > strengths.shape[1] * _DENSE_SHARE
+    light, strengths = strengths[~heavy], strengths[heavy]
     gram = (light.T.tocsr() @ light).toarray()
-    for first in range(0, picks.shape[0], _DENSE_ROWS):
-        rows = picks[first : first + _DENSE_ROWS].toarray()
+    for first in range(0, strengths.shape[0], _DENSE_ROWS):
+        rows = strengths[first : first + _DENSE_ROWS].toarray()
         gram += rows.T @ rows
     return np.asarray(gram)
 
 
-def dense_product(picks: csr_matrix, weights: csr_matrix) -> np.ndarray:
-    """(picks @ weights).toarray(), in half the time: the picked rows are laid end to end, and their repeats added."""
-    if np.diff(weights.indptr)[picks.indices].sum() > _PAIRS_AT_ONCE:
-        return np.asarray((picks @ weights).toarray())
-    rows = weights[picks.indices]
-    values = rows.data if (picks.data == 1).all() else rows.data * np.repeat(picks.data, np.diff(rows.indptr))
-    shape = picks.shape[0], weights.shape[1]
-    return np.asarray(csr_matrix((values, rows.indices, rows.indptr[picks.indptr]), shape).toarray())
+def dense_product(strengths: csr_matrix, weights: csr_matrix) -> np.ndarray:
+    """(strengths @ weights).toarray(), in half the time: their rows are laid end to end, and their repeats added."""
+    if np.diff(weights.indptr)[strengths.indices].sum() > _PAIRS_AT_ONCE:
+        return np.asarray((strengths @ weights).toarray())
+    rows = weights[strengths.indices]
+    values = rows.data if (strengths.data == 1).all() else rows.data * np.repeat(strengths.data, np.diff(rows.indptr))
+    shape = strengths.shape[0], weights.shape[1]
+    return np.asarray(csr_matrix((values, rows.indices, rows.indptr[strengths.indptr]), shape).toarray())
 
 
 def ease(gram: np.ndarray, penalty: float, kept: int) -> csr_matrix:
@@ -56,18 +56,18 @@ def as_matrix(ranked: Ranked, width: int) -> csr_matrix:
     return csr_matrix((ranked.scores[found], (found[0], ranked.columns[found])), shape=(len(ranked.columns), width))
 
 
-def window_pairs(picks: csr_matrix, order: np.ndarray, window: int) -> csr_matrix:
+def window_pairs(strengths: csr_matrix, order: np.ndarray, window: int) -> csr_matrix:
     """Items × items: how often two items lie within `window` places of each other in a user's history.
 
     `order` sorts the entries within each user. A pair counts for 1/√(the window's items), and the cost is linear.
     """
-    item, size, counts = picks.indices[order].astype(np.int64), picks.shape[1], np.diff(picks.indptr)
-    later = np.repeat(picks.indptr[1:], counts) - np.arange(1, picks.nnz + 1)  # of the same user's entries
+    item, size, counts = strengths.indices[order].astype(np.int64), strengths.shape[1], np.diff(strengths.indptr)
+    later = np.repeat(strengths.indptr[1:], counts) - np.arange(1, strengths.nnz + 1)  # of the same user's entries
     widest = 2 * window + 1
     span, bits = np.repeat(np.minimum(counts, widest), counts), widest.bit_length()
     weight_of_span, item_bits = (np.arange(widest + 1).clip(1) ** -0.5).astype(F32), size.bit_length()
     upper = csr_matrix((size, size), dtype=F32)
-    for gaps in np.array_split(np.arange(1, window + 1), min(window, 1 + window * picks.nnz // _PAIRS_AT_ONCE)):
+    for gaps in np.array_split(np.arange(1, window + 1), min(window, 1 + window * strengths.nnz // _PAIRS_AT_ONCE)):
         # Each pair, with its span, is one integer: sorting those is the fastest way to bring equal pairs together.
         keys = []
         for gap in gaps:
@@ -84,10 +84,10 @@ def window_pairs(picks: csr_matrix, order: np.ndarray, window: int) -> csr_matri
     return upper + upper.T
 
 
-def all_pairs(picks: csr_matrix) -> Iterator[tuple[np.ndarray, csr_matrix]]:
+def all_pairs(strengths: csr_matrix) -> Iterator[tuple[np.ndarray, csr_matrix]]:
     """Rows of XᵀX, a bounded number of entries at a time, each batch with its item numbers."""
-    by_item = picks.T.tocsr()
-    entries = np.minimum(abs(by_item).sign() @ np.diff(picks.indptr), picks.shape[1])
+    by_item = strengths.T.tocsr()
+    entries = np.minimum(abs(by_item).sign() @ np.diff(strengths.indptr), strengths.shape[1])
     batch = np.cumsum(entries, dtype=np.float64) // _PAIRS_AT_ONCE
     for items in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
-        yield items, by_item[items] @ picks
+        yield items, by_item[items] @ strengths

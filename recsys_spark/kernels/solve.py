@@ -1,23 +1,18 @@
-"""The half-step that every alternating model shares.
+"""Solving users against fixed item vectors, which every factor model shares.
 
-For each row it lowers   ½ Σ w (t − m·x)² + ½ Σ d x² − p·x,   that is, it solves (MᵀWM + diag(d)) x = MᵀWt + p,
-where M holds the other side's vectors for the row's ratings.
+For each user it lowers   ½ Σ w (t − m·x)² + ½ Σ d x² − p·x,   that is, it solves (MᵀWM + diag(d)) x = MᵀWt + p,
+where M holds the vectors of the user's items.
 """
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from recsys_spark.kernels.arrays import F32, aligned_zeros, row_dots
+from recsys_spark.kernels.arrays import F32, row_dots
 from recsys_spark.kernels.tiles import Tiles
 
 _TINY = F32(1e-30)
-_SETTLED = F32(1e-10)  # of the first squared gradient
-
-View = tuple[np.ndarray, np.ndarray | None]  # of some rows: their vectors, and values to sum over ratings
-Tile = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]  # rows (n), M (n, w, k), t (n, w), W (n, w)
+_SETTLED, _SETTLED_BY_PLAIN_STEPS = F32(1e-10), F32(1e-6)  # of the first squared gradient
 
 
 @dataclass(frozen=True)
@@ -28,127 +23,72 @@ class Descent:
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Rows too long for one task, each summed up as [M t]ᵀW[M t]."""
+class Penalty:
+    """Each is (rows, k), or broadcasts to that."""
 
-    rows: np.ndarray
-    grams: np.ndarray  # (n, k + 1, k + 1)
-    totals: np.ndarray  # (n, m): their part of `Evidence.totals`
-
-    def tile(self, basis: np.ndarray | None) -> Tile:
-        """k + 1 made-up ratings for each row that have the same moments, and so the same solution and error."""
-        energy, axes = np.linalg.eigh(self.grams)
-        root = (axes * np.sqrt(np.maximum(energy, 0))[:, None, :]).transpose(0, 2, 1).astype(F32)
-        vectors = root[:, :, :-1] if basis is None else root[:, :, :-1] @ basis
-        return self.rows, vectors, root[:, :, -1], None
-
-
-def moments_of(vectors: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """[M t]ᵀW[M t] of one row's ratings."""
-    joined = np.column_stack([vectors, target]).astype(np.float64)
-    return joined.T @ (joined if weight is None else joined * weight[:, None])
+    diagonal: np.ndarray  # d
+    scale: np.ndarray  # the preconditioner: an estimate of the diagonal of MᵀWM + diag(d)
+    pull: np.ndarray | None = None  # p
 
 
 @dataclass(frozen=True)
-class Others:
-    """The other side's rows, one for each column of the tiles and a last one of zeros for the padding."""
-
-    vectors: np.ndarray  # (columns + 1, k), along the axes of `basis`
-    summed: np.ndarray | None  # (columns + 1, m)
-    basis: np.ndarray | None  # orthogonal
-
-    @classmethod
-    def joined(cls, count: int, views: Iterable[View], basis: np.ndarray | None = None) -> "Others":
-        """From one or more runs of rows. Each is copied once, to its place, so memory holds a single table."""
-        views = iter(views)
-        first, start = next(views), 0
-        table = aligned_zeros(count + 1, first[0].shape[1])
-        sums = None if first[1] is None else np.zeros((count + 1, first[1].shape[1]), F32)
-        for vectors, summed in chain([first], views):
-            place = slice(start, start := start + len(vectors))
-            table[place] = vectors if basis is None else vectors @ basis
-            if sums is not None:
-                sums[place] = summed
-        return cls(table, sums, basis)
+class Solution:
+    rows: np.ndarray  # (rows, k)
+    errors: np.ndarray  # w (t − m·x), for each slot
+    squares: float  # Σ w (t − m·x)²
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a block of rows has rated: the other side's vectors, with a target and a weight for each slot."""
-
-    tiles: Tiles
-    counts: np.ndarray  # ratings in each row, empty and long rows included
-    others: Others
-    target: np.ndarray
-    weight: np.ndarray | None = None
-    long_rows: Moments | None = None
-
-    def totals(self) -> np.ndarray:
-        """(rows, m): the sum of the others' `summed` over each row's ratings."""
-        assert self.others.summed is not None
-        totals = np.zeros((len(self.counts), self.others.summed.shape[1]), F32)
-        for rows, _, summed in self.tiles.gather(self.others.summed):
-            totals[rows] = np.ones(summed.shape[1], F32) @ summed
-        if self.long_rows:
-            totals[self.long_rows.rows] = self.long_rows.totals
-        return totals
-
-    def solve(
-        self,
-        start: np.ndarray,
-        *,
-        diagonal: np.ndarray,
-        scale: np.ndarray,
-        descent: Descent,
-        pull: np.ndarray | None = None,
-    ) -> tuple[np.ndarray, float]:
-        """Descend from `start` (rows, k). Returns the new rows and Σ w (t − m·x)².
-
-        `scale` is the preconditioner: an estimate of the diagonal of MᵀWM + diag(d). Where the others have a basis,
-        `diagonal`, `scale` and `pull` are given along its axes.
-        """
-        basis = self.others.basis
-        solution = start.astype(F32) if basis is None else start @ basis
-        diagonal, scale = (np.broadcast_to(values, start.shape) for values in (diagonal, scale))
-        unrated = self.counts == 0
-        solution[unrated] = 0 if pull is None else pull[unrated] / diagonal[unrated]
-        error = 0.0
-        for rows, vectors, target, weight in self._gathered():
-            prior = diagonal[rows], None if pull is None else pull[rows]
-            solution[rows], residual = _descend(solution[rows], vectors, target, weight, prior, scale[rows], descent)
-            error += float(np.vdot(residual, residual if weight is None else residual * weight))
-        return (solution if basis is None else solution @ basis.T), error
-
-    def _gathered(self) -> Iterator[Tile]:
-        for rows, slots, vectors in self.tiles.gather(self.others.vectors):
-            weight = None if self.weight is None else self.weight[slots].reshape(len(rows), -1)
-            yield rows, vectors, self.target[slots].reshape(len(rows), -1), weight
-        if self.long_rows:
-            yield self.long_rows.tile(self.others.basis)
-
-
-def _descend(
-    x: np.ndarray,
+def solve_rows(
+    tiles: Tiles,
     vectors: np.ndarray,
     target: np.ndarray,
     weight: np.ndarray | None,
-    prior: tuple[np.ndarray, np.ndarray | None],
-    scale: np.ndarray,
+    penalty: Penalty,
     descent: Descent,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Preconditioned conjugate gradients on one tile, in 1 + 2·steps passes over its vectors."""
-    diagonal, pull = prior
-    residual = target - (vectors @ x[:, :, None])[:, :, 0]
+    start: np.ndarray | None = None,
+) -> Solution:
+    """`vectors` is (columns, k). `target` and `weight` have a value for each slot, which is 0 for the padding.
+
+    Rows start from `start`, or from zero. One without ratings stays there.
+    """
+    shape = len(tiles.counts), vectors.shape[1]
+    solved = np.zeros(shape, F32) if start is None else start.astype(F32)
+    diagonal, scale = np.broadcast_to(penalty.diagonal, shape), np.broadcast_to(penalty.scale, shape)
+    errors, squares = np.empty(len(target), F32), 0.0
+    for rows, slots, gathered in tiles.gather(vectors):
+        x, residual = solved[rows], target[slots].reshape(len(rows), -1).copy()
+        if start is not None:
+            residual -= (gathered @ x[:, :, None])[:, :, 0]
+        weights = None if weight is None else weight[slots].reshape(len(rows), -1)
+        own = Penalty(diagonal[rows], scale[rows], None if penalty.pull is None else penalty.pull[rows])
+        descend(x, residual, gathered, weights, own, descent)
+        solved[rows], errors[slots] = x, (residual if weights is None else residual * weights).ravel()
+        squares += float(row_dots(residual, errors[slots].reshape(residual.shape)).sum(dtype=np.float64))
+    return Solution(solved, errors, squares)
+
+
+def descend(
+    x: np.ndarray,
+    residual: np.ndarray,
+    vectors: np.ndarray,
+    weight: np.ndarray | None,
+    penalty: Penalty,
+    descent: Descent,
+) -> None:
+    """Preconditioned conjugate gradients on one tile (rows, width, k), in two passes over it for each step.
+
+    Changes `x` and its `residual`, t − M x, in place.
+    """
     direction = previous = None
     for number in range(descent.steps):
         downhill = ((residual if weight is None else residual * weight)[:, None, :] @ vectors)[:, 0]
-        downhill -= diagonal * x
-        if pull is not None:
-            downhill += pull
-        scaled = downhill / scale
+        downhill -= penalty.diagonal * x
+        if penalty.pull is not None:
+            downhill += penalty.pull
+        scaled = downhill / penalty.scale
         slope = size = row_dots(downhill, scaled)
         if number == 0:
-            settled = size * _SETTLED
+            settled = size * (_SETTLED if descent.conjugate else _SETTLED_BY_PLAIN_STEPS)
         elif number > 2 and (size <= settled).all():
             break
         if descent.conjugate and direction is not None and previous is not None:
@@ -157,8 +97,8 @@ def _descend(
         direction, previous = scaled, size
         change = (vectors @ direction[:, :, None])[:, :, 0]
         curvature = row_dots(change, change if weight is None else change * weight)
-        curvature += row_dots(direction, diagonal * direction)
+        curvature += row_dots(direction, penalty.diagonal * direction)
         step = (slope / (curvature + _TINY))[:, None] if descent.step_size is None else F32(descent.step_size)
         x += step * direction
-        residual -= step * change
-    return x, residual
+        change *= step
+        residual -= change

@@ -1,58 +1,58 @@
 """The `also_liked` table: association rules between pairs of items."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
+from recsys_spark.blocks.table import Table
+from recsys_spark.components import likes
+from recsys_spark.components.item_sums import ItemRows
+from recsys_spark.components.model import FittedModel
 from recsys_spark.config.settings import AlsoLiked
-from recsys_spark.engine.cells import Cell
-from recsys_spark.engine.rows import Rows
-from recsys_spark.kernels.arrays import keep_entries, row_of_entry, with_data
+from recsys_spark.kernels.arrays import keep_entries, offsets_of, row_of_entry, with_data
 from recsys_spark.kernels.topn import NONE, largest_by_row
-from recsys_spark.lists.rules import Rules
-from recsys_spark.models import likes
-from recsys_spark.models.model import Model
+from recsys_spark.lists.rules import ItemRules
 
 
-def also_liked(model: Model, rules: Rules) -> Rows:
-    data, settings = model.data, model.settings.also_liked
-    with model.stages("finding what was also liked"):
-        counts = likes.like_counts(data)
-        found = likes.liked_together(
-            data, counts >= settings.min_count, partial(_strongest, counts, rules.allowed, settings)
-        )
-    filled = item, place = np.nonzero(found["other"] != NONE)
-    other, together = found["other"][filled], found["count"][filled].astype(np.int64)
+def also_liked(model: FittedModel, rules: ItemRules) -> Table[Any]:
+    data, settings, counts = model.data, model.settings.also_liked, likes.like_counts(model)
+    found = likes.liked_together(
+        model, counts >= settings.min_count, partial(_strongest, counts, rules.allowed, settings)
+    )
+    item, other, together = row_of_entry(found), found.indices, found.data.astype(np.int64)
+    order = np.lexsort((other, -_merit(together, counts[other], settings), item))
+    other, together = other[order], together[order]
     confidence = together / counts[item]
-    cell = {
+    columns = {
         "item_id": data.catalog.ids.take(item),
-        "rank": place + 1,
+        "rank": np.arange(len(item)) - found.indptr[item] + 1,
         "also_liked_id": data.catalog.ids.take(other),
         "count": together,
     }
     measures = {
-        "support": together / data.facts.raters,
+        "support": together / data.stats.raters,
         "confidence": confidence,
-        "lift": confidence * data.facts.raters / counts[other],
+        "lift": confidence * data.stats.raters / counts[other],
     }
-    kind = data.facts.item_kind.arrow
-    columns = {"item_id": kind, "rank": pa.int32(), "also_liked_id": kind, "count": pa.int64()}
-    return Rows.held(data.engine, cell | measures, pa.schema(columns | dict.fromkeys(measures, pa.float64())))
+    kind = data.stats.item_kind.arrow
+    types = {"item_id": kind, "rank": pa.int32(), "also_liked_id": kind, "count": pa.int64()}
+    return Table.held(columns | measures, pa.schema(types | dict.fromkeys(measures, pa.float64())))
 
 
-def _strongest(
-    counts: np.ndarray, allowed: np.ndarray, settings: AlsoLiked, items: np.ndarray, together: csr_matrix
-) -> Cell:
-    usable = (
-        (together.data >= settings.min_count)
-        & allowed[together.indices]
-        & (items[row_of_entry(together)] != together.indices)
-    )
-    together = keep_entries(together, usable)
-    # Within one item's row, confidence goes as the count, and lift as the count over the other item's.
-    merit = together.data / (counts[together.indices] if settings.rank_by == "lift" else 1)
-    other = largest_by_row(with_data(together, merit), settings.n).columns
-    count = together[np.arange(len(items))[:, None], other.clip(0)].toarray()
-    return {"other": other, "count": count}
+def _merit(together: np.ndarray, others_likes: np.ndarray, settings: AlsoLiked) -> np.ndarray:
+    """Within one item's row, confidence goes as the count, and lift as the count over the other item's."""
+    return np.asarray(together / others_likes if settings.rank_by == "lift" else together, np.float32)
+
+
+def _strongest(counts: np.ndarray, allowed: np.ndarray, settings: AlsoLiked, summed: ItemRows) -> csr_matrix:
+    together = summed.rows
+    is_another = summed.items[row_of_entry(together)] != together.indices
+    together = keep_entries(together, (together.data >= settings.min_count) & allowed[together.indices] & is_another)
+    merit = with_data(together, _merit(together.data, counts[together.indices], settings))
+    others = largest_by_row(merit, settings.n).columns
+    real = others != NONE
+    kept = together[np.arange(len(others))[:, None], others.clip(0)].toarray()
+    return csr_matrix((kept[real], others[real], offsets_of(real.sum(axis=1))), together.shape)

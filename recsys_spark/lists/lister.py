@@ -2,55 +2,56 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from recsys_spark.engine.base import Channel
-from recsys_spark.ingest import ids
-from recsys_spark.ingest.history import rater_rows
-from recsys_spark.ingest.ids import UNKNOWN
+from recsys_spark.components.item_space import Space
+from recsys_spark.components.model import FittedModel, Needs
+from recsys_spark.data import ids
+from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.kernels.arrays import F32, offsets_of, unit_rows
 from recsys_spark.kernels.topn import NONE
 from recsys_spark.kernels.variety import varied_places
-from recsys_spark.lists.rules import Rules, exclusion_matrix
-from recsys_spark.models.item_space import Space
-from recsys_spark.models.model import Model
-from recsys_spark.models.registry import FALLBACKS
-from recsys_spark.models.scoring import Limits, Picks, Scorer, Users, source_code
+from recsys_spark.lists.audience import Audience
+from recsys_spark.lists.rules import ItemRules
+from recsys_spark.methods.registry import method_named
+from recsys_spark.methods.scoring import Limits, Scorer, TopN, Users, source_code
 
 _ENTRIES_AT_ONCE = 500_000
 _FIRST_DEPTH, _DEEPER = 5, 6
 _REASONS = 3
 
 
+def needs(model: FittedModel) -> Needs:
+    settings = model.settings.recommend
+    yield from method_named(settings.fallback).needs(model)
+    if settings.diversity:
+        yield from Space.needs(model)
+
+
 @dataclass(frozen=True)
 class Lister:
     scorer: Scorer
     fallback: Scorer
-    rules: Rules
+    rules: ItemRules
     catalog: pa.Array
     n: int
     diversity: float
     vectors: np.ndarray | None  # unit length, for diversity
 
     @classmethod
-    def of(cls, model: Model, scorer: Scorer, rules: Rules, fallback: Scorer | None = None) -> "Lister":
+    def of(cls, model: FittedModel, scorer: Scorer, rules: ItemRules, fallback: Scorer | None = None) -> "Lister":
         settings, catalog = model.settings.recommend, model.data.catalog.ids
         vectors = unit_rows(Space.of(model).vectors) if settings.diversity else None
-        fallback = fallback or FALLBACKS[settings.fallback](model)
+        fallback = fallback or method_named(settings.fallback).scorer(model)
         return cls(scorer, fallback, rules, catalog, min(settings.n, len(catalog)), settings.diversity, vectors)
 
-    @property
-    def inputs(self) -> dict[str, Channel]:
-        return self.scorer.inputs | ({"exclusions": self.rules.exclusions} if self.rules.exclusions else {})
-
-    def lists(self, cells: dict[str, Any], user_ids: pa.Array) -> Iterator[tuple[slice, Users, Picks]]:
-        """Lists for users of this block, known or not, in bounded batches."""
-        everyone = Users(cells, ids.numbers_in(user_ids, cells["history"]["user_id"]))
-        exclusions = exclusion_matrix(cells.get("exclusions", []), user_ids, self.catalog)
+    def lists(self, audience: Audience) -> Iterator[tuple[pa.Array, Users, TopN]]:
+        """In bounded batches, each with its users' ids."""
+        user_ids, exclusions = audience.user_ids, audience.excluded(self.catalog)
+        everyone = Users(audience.block, ids.numbers_in(user_ids, audience.block.history.user_ids))
         at_once = max(1, _ENTRIES_AT_ONCE // self.n)
         for batch in (slice(first, first + at_once) for first in range(0, len(user_ids), at_once)):
             users, excluded = everyone[batch], exclusions[batch]
@@ -58,48 +59,53 @@ class Lister:
                 excluded = excluded + _seen(users) if excluded.nnz else _seen(users)
             limits = Limits(self.rules.allowed, excluded)
             varied = self.diversity or self.rules.categories is not None
-            yield batch, users, self._varied(users, limits) if varied else self._ranked(users, self.n, limits)
+            yield user_ids[batch], users, self._varied(users, limits) if varied else self._ranked(users, self.n, limits)
 
-    def _ranked(self, users: Users, n: int, limits: Limits) -> Picks:
-        picks = Picks.empty(len(users), n)
-        known = np.flatnonzero(rater_rows(users.cells["history"], users.rows) != UNKNOWN)
-        picks.put(known, self.scorer.shortlist(users[known], n, limits.for_rows(known)))
-        short = np.flatnonzero(picks.items[:, -1] == NONE)
+    def _ranked(self, users: Users, n: int, limits: Limits) -> TopN:
+        top = TopN.empty(len(users), n)
+        known = np.flatnonzero(users.block.history.rater_rows(users.rows) != UNKNOWN)
+        top.put(known, self.scorer.shortlist(users[known], n, limits.for_rows(known)))
+        short = np.flatnonzero(top.items[:, -1] == NONE)
         filler = self.fallback.shortlist(users[short], n, limits.for_rows(short))
-        filled = Picks.side_by_side(picks.for_rows(short), filler).first_distinct(n)
+        filled = TopN.side_by_side(top.for_rows(short), filler).first_distinct(n)
         # The fallback's scores are on another scale; they must not stand above those of the method.
-        picks.put(short, filled._replace(scores=np.minimum.accumulate(filled.scores, axis=1)))
-        return picks
+        top.put(short, filled._replace(scores=np.minimum.accumulate(filled.scores, axis=1)))
+        return top
 
-    def _varied(self, users: Users, limits: Limits) -> Picks:
+    def _varied(self, users: Users, limits: Limits) -> TopN:
         """Choose from a longer ranking, and from a longer one still for the users whose lists are not yet full."""
-        picks, pending, depth = Picks.empty(len(users), self.n), np.arange(len(users)), _FIRST_DEPTH * self.n
+        top, pending, depth = TopN.empty(len(users), self.n), np.arange(len(users)), _FIRST_DEPTH * self.n
         while len(pending):
             depth, unfinished = min(depth, len(self.catalog)), []
             for rows in np.array_split(pending, min(len(pending), 1 + len(pending) * depth // _ENTRIES_AT_ONCE)):
                 ranked = self._ranked(users[rows], depth, limits.for_rows(rows))
-                caps = {"categories": self.rules.categories, "cap": self.rules.max_per_category}
-                places = varied_places(ranked.items, self.n, vectors=self.vectors, diversity=self.diversity, **caps)  # type: ignore[arg-type]
-                picks.put(rows, ranked.at(places))
+                places = varied_places(
+                    ranked.items,
+                    self.n,
+                    categories=self.rules.categories,
+                    cap=self.rules.max_per_category,
+                    vectors=self.vectors,
+                    diversity=self.diversity,
+                )
+                top.put(rows, ranked.at(places))
                 unfinished.append(
                     rows[(places[:, -1] == NONE) & (ranked.items[:, -1] != NONE) & (depth < len(self.catalog))]
                 )
             pending, depth = np.concatenate(unfinished), depth * _DEEPER
-        return picks
+        return top
 
-    def reasons(self, users: Users, picks: Picks) -> pa.Array:
-        """For each entry of the lists, the user's own items that add most to its score."""
-        best = np.full((*picks.items.shape, _REASONS), NONE, np.int32)
-        explained = (picks.items != NONE) & (picks.sources != source_code(self.fallback.source))
+    def reasons(self, users: Users, top: TopN) -> np.ndarray:
+        """For each entry of the lists, the user's own items that add most to its score, padded with NONE."""
+        best = np.full((*top.items.shape, _REASONS), NONE, np.int32)
+        explained = (top.items != NONE) & (top.sources != source_code(self.fallback.source))
         for row in np.flatnonzero(explained.any(axis=1)):
             user, places = users[row : row + 1], np.flatnonzero(explained[row])
-            items, own = picks.items[row, places], user.ratings.indices
-            credits = self.scorer.credits(user, items, picks.sources[row, places]) * (own != items[:, None])
+            items, own = top.items[row, places], user.ratings.indices
+            credits = self.scorer.credits(user, items, top.sources[row, places]) * (own != items[:, None])
             order = np.argsort(-credits.astype(F32), axis=1, kind="stable")[:, :_REASONS]
             helpful = np.take_along_axis(credits, order, axis=1) > 1e-9
             best[row, places, : order.shape[1]] = np.where(helpful, own[order], NONE)
-        best = best[picks.items != NONE]
-        return pa.ListArray.from_arrays(offsets_of((best != NONE).sum(axis=1)), self.catalog.take(best[best != NONE]))
+        return np.asarray(best[top.items != NONE])
 
 
 def _seen(users: Users) -> csr_matrix:

@@ -6,52 +6,56 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.base import Letter, Step, keep, report
-from recsys_spark.engine.cells import Cell
-from recsys_spark.engine.rows import Rows
-from recsys_spark.kernels.topn import NONE
-from recsys_spark.lists.rules import Rules
-from recsys_spark.models.item_space import Space
-from recsys_spark.models.model import Model
+from recsys_spark.blocks.table import Columns, Table
+from recsys_spark.components.item_space import Space
+from recsys_spark.components.model import FittedModel
+from recsys_spark.components.similar_users import NearestUsers, SimilarUsers
+from recsys_spark.data.history import UserBlock
+from recsys_spark.kernels.topn import NONE, Ranked
+from recsys_spark.lists.rules import ItemRules
+
+Nearest = list[tuple[np.ndarray, Ranked]]  # batches of item numbers, with their neighbours
+
+needs = Space.needs
 
 
-def neighbors(model: Model, rules: Rules) -> Rows:
-    data, space = model.data, Space.of(model, rules.allowed)
-    n = min(model.settings.neighbors.n, len(data.catalog))
-    with model.stages("finding neighbours"):
-        step = data.engine.run(partial(_nearest_items, space, n, data.catalog.ids, data.engine.blocks))
-        return _rows(step, "item_id", data.facts.item_kind.arrow, "distance")
+def neighbors(model: FittedModel, rules: ItemRules) -> Table[Nearest]:
+    catalog, runtime = model.data.catalog.ids, model.users.runtime
+    task = partial(
+        _nearest, Space.of(model, rules.allowed), min(model.settings.neighbors.n, len(catalog)), runtime.blocks
+    )
+    schema = _schema("item_id", model.data.stats.item_kind.arrow, "distance")
+    return Table(runtime.numbers().map(task), partial(_item_rows, catalog), schema)
 
 
-def user_neighbors(model: Model) -> Rows:
-    data = model.data
-    task = partial(_similar_users, model.settings.neighbors.n)
-    step = data.engine.run(task, history=data.history, **model.users_of("similar_users"))
-    return _rows(step, "user_id", data.facts.user_kind.arrow, "similarity")
+def user_neighbors(model: FittedModel) -> Table[tuple[pa.Array, NearestUsers]]:
+    schema = _schema("user_id", model.data.stats.user_kind.arrow, "similarity")
+    return Table(model.users.map(_nearest_users), partial(_user_rows, model.settings.neighbors.n), schema)
 
 
-def _rows(step: Step, key: str, kind: pa.DataType, measure: str) -> Rows:
-    schema = pa.schema({key: kind, "rank": pa.int32(), "neighbor_id": kind, measure: pa.float64()})
-    return Rows(step.engine, step.mail("rows"), schema, int(step.sums()["rows"]))
+def _schema(key: str, kind: pa.DataType, measure: str) -> pa.Schema:
+    return pa.schema({key: kind, "rank": pa.int32(), "neighbor_id": kind, measure: pa.float64()})
 
 
-def _nearest_items(space: Space, n: int, ids: pa.Array, blocks: int, block: int) -> Iterator[Letter]:
-    written = 0
-    for items, (near, closeness) in space.nearest(np.flatnonzero(space.placed)[block::blocks], n):
+def _nearest(space: Space, n: int, blocks: int, block: int) -> Nearest:
+    return list(space.nearest(np.flatnonzero(space.placed)[block::blocks], n))
+
+
+def _item_rows(catalog: pa.Array, nearest: Nearest) -> Iterator[Columns]:
+    for items, (near, closeness) in nearest:
         found = item, place = np.nonzero(near != NONE)
-        pair = {"item_id": ids.take(items[item]), "neighbor_id": ids.take(near[found])}
-        yield keep("rows", pair | {"rank": place + 1, "distance": np.abs(closeness[found])})
-        written += len(item)
-    yield report(rows=written)
+        pair = {"item_id": catalog.take(items[item]), "neighbor_id": catalog.take(near[found])}
+        yield pair | {"rank": place + 1, "distance": np.abs(closeness[found])}
 
 
-def _similar_users(n: int, block: int, history: Cell, similar_users: Cell) -> Iterator[Letter]:
-    lists = similar_users["neighbors"]
-    user = np.asarray(lists.value_parent_indices())
+def _nearest_users(block: UserBlock) -> tuple[pa.Array, NearestUsers]:
+    return block.history.user_ids, block.of(SimilarUsers.name, NearestUsers)
+
+
+def _user_rows(n: int, both: tuple[pa.Array, NearestUsers]) -> Iterator[Columns]:
+    user_ids, nearest = both
+    user = np.asarray(nearest.neighbors.value_parent_indices())
     place = np.arange(len(user)) - np.searchsorted(user, user)
     shown = np.flatnonzero(place < n)
-    pair = {"user_id": history["user_id"].take(user[shown]), "neighbor_id": lists.flatten().take(shown)}
-    yield keep(
-        "rows", pair | {"rank": place[shown] + 1, "similarity": similar_users["similarities"].flatten().take(shown)}
-    )
-    yield report(rows=len(shown))
+    pair = {"user_id": user_ids.take(user[shown]), "neighbor_id": nearest.neighbors.flatten().take(shown)}
+    yield pair | {"rank": place[shown] + 1, "similarity": nearest.similarities.flatten().take(shown)}

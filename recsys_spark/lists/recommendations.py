@@ -1,94 +1,160 @@
 """The `recommendations` table."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.engine.base import Letter, Source, keep, report
-from recsys_spark.engine.cells import Cell
-from recsys_spark.engine.rows import Rows
-from recsys_spark.ingest import ids, requests
+from recsys_spark.blocks.base import Blocks, Source
+from recsys_spark.blocks.table import Columns, Table
+from recsys_spark.components.model import FittedModel, Needs
+from recsys_spark.data import requests
+from recsys_spark.data.ids import UNKNOWN
+from recsys_spark.kernels.arrays import offsets_of
+from recsys_spark.kernels.fields import total
 from recsys_spark.kernels.topn import NONE
-from recsys_spark.lists import predictions
+from recsys_spark.lists import lister, predictions
+from recsys_spark.lists.audience import Audience, audiences, require_excluded_users
+from recsys_spark.lists.figures import ListFigures
 from recsys_spark.lists.lister import Lister
-from recsys_spark.lists.predictions import Forecast
-from recsys_spark.lists.rules import Rules, exclusion_overlap, require_exclusion_overlap
-from recsys_spark.models.model import Model
-from recsys_spark.models.scoring import SOURCES, Hybrid, source_names
+from recsys_spark.lists.predictions import Predictor
+from recsys_spark.lists.rules import Rules
+from recsys_spark.methods.registry import method_named
+from recsys_spark.methods.scoring import SOURCES, Hybrid, TopN, source_names
 from recsys_spark.progress import log
 
 
 @dataclass(frozen=True)
+class _Batch:
+    """Some users' lists. All but `top` have a row for each filled place."""
+
+    user_ids: pa.Array
+    top: TopN
+    predictions: np.ndarray
+    prediction_sources: np.ndarray
+    reasons: np.ndarray | None  # item numbers, padded with NONE
+
+
+@dataclass(frozen=True)
+class _Counts:
+    users: int
+    unknown_users: int
+    users_without_list: int
+    shown: np.ndarray  # for each item
+    rows_by_source: np.ndarray
+
+
+@dataclass(frozen=True)
+class BlockLists:
+    batches: list[_Batch]
+    counts: _Counts
+
+
+@dataclass(frozen=True)
 class Lists:
-    recommendations: Rows
-    predictions: Rows  # of the recommended pairs
-    figures: dict[str, Any]
+    blocks: Blocks[BlockLists]
+    catalog: pa.Array
+    schema: pa.Schema
+    predicts_ratings: bool
+    allowed_items: int
+    rows: int | None = None
+
+    @property
+    def recommendations(self) -> Table[BlockLists]:
+        return Table(self.blocks, partial(_list_rows, self.catalog, self.predicts_ratings), self.schema, self.rows)
+
+    @property
+    def predictions(self) -> Table[BlockLists]:
+        """Of the recommended pairs."""
+        schema = predictions.schema(self.schema.field("user_id").type, self.schema.field("item_id").type)
+        return Table(self.blocks, partial(_prediction_rows, self.catalog), schema, self.rows)
+
+    def counted(self) -> tuple["Lists", ListFigures]:
+        """Makes the lists now."""
+        blocks, block_counts = self.blocks.keep(attrgetter("counts"))
+        counts: _Counts = total(block_counts)
+        figures = ListFigures(
+            users=counts.users,
+            unknown_users=counts.unknown_users,
+            users_without_list=counts.users_without_list,
+            coverage=round(int(np.count_nonzero(counts.shown)) / self.allowed_items, 6),
+            rows_by_source={name: int(n) for name, n in zip(SOURCES, counts.rows_by_source, strict=True) if n},
+        )
+        if figures.unknown_users == figures.users > 0:
+            log.warning("The model knows none of the %s users asked for. Are their ids spelt alike?", figures.users)
+        return replace(self, blocks=blocks, rows=figures.rows), figures
 
 
-def recommend(model: Model, rules: Rules, users: Source | None = None) -> Lists:
+def needs(model: FittedModel) -> Needs:
+    yield from method_named(model.settings.recommend.method).needs(model)
+    yield from predictions.needs(model)
+    yield from lister.needs(model)
+
+
+def recommend(model: FittedModel, rules: Rules, users: "Source | None" = None) -> Lists:
     """Lists for the users of a table with the standard column name, or for all users of the model."""
-    data, scorer, because = model.data, model.scorer(), model.settings.recommend.because
+    data, settings = model.data, model.settings.recommend
+    scorer = method_named(settings.method).scorer(model)
     if model.settings.hybrid.methods and not isinstance(scorer, Hybrid):
-        log.warning("hybrid.methods has no effect, because recommend.method is '%s'", model.settings.recommend.method)
-    lister, forecast = Lister.of(model, scorer, rules), Forecast.of(model, scorer)
-    with model.stages("making lists"):
-        request = None if users is None else requests.route(data, users, "users")
-        task, pieces = partial(_recommend, lister, forecast, because), request.pieces if request else None
-        step = data.engine.run(task, pieces=pieces, history=data.history, **lister.inputs | forecast.inputs)
-        sums = step.sums()
-    require_exclusion_overlap(sums)
-    types = request.types["user_id"] if request else data.facts.user_kind.arrow, data.facts.item_kind.arrow
-    columns = {"user_id": types[0], "rank": pa.int32(), "item_id": types[1], "score": pa.float64()}
-    columns |= {"predicted_rating": pa.float64(), "source": pa.string()} | (
-        {"because": pa.list_(types[1])} if because else {}
-    )
+        log.warning("hybrid.methods has no effect, because recommend.method is '%s'", settings.method)
+    request = None if users is None else requests.route_users(data, model.users.runtime, users, "users")
+    asked = request.blocks if request else None
+    if rules.exclusions:
+        require_excluded_users(model.users, asked, rules.exclusions)
+    task = partial(_recommend, Lister.of(model, scorer, rules.items), Predictor.of(model, scorer), settings.because)
 
-    figures: dict[str, Any] = {name: int(sums[name]) for name in ("users", "unknown_users", "users_without_list")}
-    figures["coverage"] = round(np.count_nonzero(sums["shown"]) / np.count_nonzero(rules.allowed), 6)
-    figures["rows_by_source"] = {name: int(rows) for name, rows in zip(SOURCES, sums["sources"], strict=True) if rows}
-    if figures["unknown_users"] == figures["users"] > 0:
-        log.warning(
-            "The model knows none of the %s users asked for. Are their ids spelt as in the ratings?", figures["users"]
-        )
-    rows = int(sums["sources"].sum())
-    return Lists(
-        Rows(data.engine, step.mail("lists"), pa.schema(columns), rows),
-        Rows(data.engine, step.mail("predictions"), predictions.schema(*types), rows),
-        figures,
+    user_type, item_type = (
+        request.types["user_id"] if request else data.stats.user_kind.arrow,
+        data.stats.item_kind.arrow,
     )
+    columns = {"user_id": user_type, "rank": pa.int32(), "item_id": item_type, "score": pa.float64()}
+    columns |= {"predicted_rating": pa.float64(), "source": pa.string()}
+    if settings.because:
+        columns["because"] = pa.list_(item_type)
+    blocks, allowed = audiences(model.users, asked, rules.exclusions).map(task), np.count_nonzero(rules.items.allowed)
+    return Lists(blocks, data.catalog.ids, pa.schema(columns), not data.stats.implicit, int(allowed))
 
 
-def _recommend(
-    lister: Lister, forecast: Forecast, because: bool, block: int, pieces: list[Cell] | None = None, **cells: Cell
-) -> Iterator[Letter]:
-    user_ids = cells["history"]["user_id"] if pieces is None else ids.unite_pieces(pieces, "user")[0]
-    shown, by_source, unknown, unlisted = np.zeros(len(lister.catalog), bool), np.zeros(len(SOURCES), np.int64), 0, 0
-    for batch, users, picks in lister.lists(cells, user_ids):
-        filled = user, place = np.nonzero(picks.items != NONE)
-        items = picks.items[filled]
-        values, sources = forecast(cells, users.rows[user], items)
-        pair = {"user_id": user_ids[batch].take(user), "item_id": lister.catalog.take(items)}
-        entry = {"rank": place + 1, "score": picks.scores[filled], "source": source_names(picks.sources[filled])}
-        entry["predicted_rating"] = values if forecast.scale else np.full(len(values), np.nan)
-        yield keep("lists", pair | entry | ({"because": lister.reasons(users, picks)} if because else {}))
-        yield keep("predictions", pair | {"prediction": values, "source": source_names(sources)})
-        shown[items] = True
-        by_source += np.bincount(picks.sources[filled], minlength=len(SOURCES))
-        unknown += int(np.count_nonzero(users.rows == ids.UNKNOWN))
-        empty = users[picks.items[:, 0] == NONE]  # a user who has seen everything cannot have a list
-        unlisted += len(empty) - int(
-            np.count_nonzero(np.diff(empty[empty.rows != ids.UNKNOWN].met.indptr) == len(shown))
-        )
-    overlap = exclusion_overlap(cells, user_ids)
-    yield report(
-        users=len(user_ids),
-        unknown_users=unknown,
-        users_without_list=unlisted,
-        shown=shown,
-        sources=by_source,
-        **overlap,
-    )
+def _recommend(lister: Lister, predictor: Predictor, because: bool, audience: Audience) -> BlockLists:
+    shown, by_source = np.zeros(len(lister.catalog), bool), np.zeros(len(SOURCES), np.int64)
+    batches, unknown, without_list = [], 0, 0
+    for user_ids, users, top in lister.lists(audience):
+        filled = np.nonzero(top.items != NONE)
+        values, sources = predictor(audience.block, users.rows[filled[0]], top.items[filled])
+        batches.append(_Batch(user_ids, top, values, sources, lister.reasons(users, top) if because else None))
+        shown[top.items[filled]] = True
+        by_source += np.bincount(top.sources[filled], minlength=len(SOURCES))
+        unknown += int(np.count_nonzero(users.rows == UNKNOWN))
+        empty = users[top.items[:, 0] == NONE]
+        have_seen_all = np.diff(empty[empty.rows != UNKNOWN].met.indptr) == len(lister.catalog)
+        without_list += len(empty) - int(np.count_nonzero(have_seen_all))
+    return BlockLists(batches, _Counts(len(audience.user_ids), unknown, without_list, shown, by_source))
+
+
+def _list_rows(catalog: pa.Array, predicts_ratings: bool, lists: BlockLists) -> Iterator[Columns]:
+    for batch in lists.batches:
+        filled = user, place = np.nonzero(batch.top.items != NONE)
+        columns = {
+            "user_id": batch.user_ids.take(user),
+            "rank": place + 1,
+            "item_id": catalog.take(batch.top.items[filled]),
+            "score": batch.top.scores[filled],
+            "predicted_rating": batch.predictions if predicts_ratings else np.full(len(user), np.nan),
+            "source": source_names(batch.top.sources[filled]),
+        }
+        if batch.reasons is not None:
+            given = batch.reasons != NONE
+            columns["because"] = pa.ListArray.from_arrays(
+                offsets_of(given.sum(axis=1)), catalog.take(batch.reasons[given])
+            )
+        yield columns
+
+
+def _prediction_rows(catalog: pa.Array, lists: BlockLists) -> Iterator[Columns]:
+    for batch in lists.batches:
+        filled = np.nonzero(batch.top.items != NONE)
+        user_ids, item_ids = batch.user_ids.take(filled[0]), catalog.take(batch.top.items[filled])
+        yield predictions.columns(user_ids, item_ids, batch.predictions, batch.prediction_sources)

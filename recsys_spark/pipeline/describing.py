@@ -7,14 +7,14 @@ from importlib import import_module
 
 from pyspark.sql import SparkSession
 
+from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.config import stored
-from recsys_spark.models.model import Model
 from recsys_spark.pipeline.inputs import Inputs, digest
 from recsys_spark.publish.manifest import DataSummary, EngineSummary, Findings, Manifest, RowCounts
 from recsys_spark.publish.runs import Attempt
-from recsys_spark.publish.store import FORMAT_VERSION
+from recsys_spark.store.description import FORMAT_VERSION
 
-_NOT_CHOICES = ("costs", "priors", "edges", "settings")
+_NOT_CHOICES = ("costs", "priors", "edges")
 
 
 def describe(
@@ -22,15 +22,15 @@ def describe(
     attempt: Attempt,
     inputs: Inputs,
     fingerprint: str,
-    model: Model,
+    model: FittedModel,
+    training: Training,
     tables: dict[str, int],
     findings: Findings,
 ) -> Manifest:
-    data, facts, catalog = model.data, model.data.facts, model.data.catalog
+    data, stats, catalog, runtime = model.data, model.data.stats, model.data.catalog, model.users.runtime
     libraries = {name: import_module(name).__version__ for name in ("recsys_spark", "numpy", "scipy", "pyarrow")}
-    choices = {
-        name: {k: v for k, v in part.facts.items() if k not in _NOT_CHOICES} for name, part in model.parts.items()
-    }
+    facts = {name: component.stored().facts for name, component in model.components.items()}
+    choices = {name: {k: v for k, v in own.items() if k not in _NOT_CHOICES} for name, own in facts.items()}
     # Each item's count and mean tell inputs apart without a pass of their own.
     item_totals = hashlib.sha256(catalog.counts.tobytes() + catalog.means.astype("float32").tobytes()).hexdigest()
     return Manifest(
@@ -41,22 +41,23 @@ def describe(
         finished=datetime.now(UTC).isoformat(),
         versions=libraries | {"spark": spark.version, "python": platform.python_version()},
         settings=stored.for_manifest(model.settings),
-        engine=EngineSummary(data.engine.name, data.engine.blocks, data.engine.resumed_steps),
-        inputs=inputs.facts,
+        engine=EngineSummary(runtime.name, runtime.blocks, training.checkpoints.resumed_steps),
+        inputs=inputs.summaries,
         input_fingerprint=digest([inputs.fingerprint, item_totals]),
         fingerprint=fingerprint,
         data=DataSummary(
-            feedback="implicit" if facts.implicit else "explicit",
-            rating_scale=None if facts.implicit else [facts.low, facts.high],
-            ratings=facts.ratings,
-            users=facts.users,
+            feedback="implicit" if stats.implicit else "explicit",
+            rating_scale=None if stats.implicit else [stats.low, stats.high],
+            ratings=stats.ratings,
+            users=stats.users,
             items=int((catalog.counts > 0).sum()),
             catalog=len(catalog),
+            seen=stats.seen,
         ),
-        rows=RowCounts(**data.intake.counts(), rejected_by_reason=data.intake.reasons) if data.intake else None,
+        rows=RowCounts(**data.account.counts(), rejected_by_reason=data.account.reasons) if data.account else None,
         tables=tables,
-        cost_per_sweep={name: part.facts["costs"] for name, part in model.parts.items() if "costs" in part.facts},
+        cost_per_sweep={name: own["costs"] for name, own in facts.items() if "costs" in own},
         chosen={name: chosen for name, chosen in choices.items() if chosen},
-        seconds_per_stage=model.stages.rounded_seconds(),
+        seconds_per_stage=training.stages.rounded_seconds(),
         **vars(findings),
     )

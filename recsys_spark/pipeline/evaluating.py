@@ -5,36 +5,41 @@ from collections.abc import Callable
 import tomli_w
 from pyspark.sql import SparkSession
 
+from recsys_spark.blocks.base import Runtime
+from recsys_spark.components.model import Training
 from recsys_spark.config import loading, stored
 from recsys_spark.config.loading import Choices
-from recsys_spark.engine.base import Engine
+from recsys_spark.data.items import ItemTable
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.evaluation.metrics import liked_from
-from recsys_spark.ingest.items import ItemTable
+from recsys_spark.evaluation.splits import Split
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.model import Model
-from recsys_spark.models.registry import untrained
+from recsys_spark.pipeline.item_filter import rules_of
 from recsys_spark.pipeline.job import Job, Product
+from recsys_spark.pipeline.training import needs as needs_of_a_run
 from recsys_spark.progress import log
 from recsys_spark.publish.manifest import Findings
 from recsys_spark.publish.publishing import Verdict
 
 
 def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
-    def compare(model: Model, rules: Rules, split: splits.Split) -> Product:
-        figures = comparison.compare(model, rules, split.test)
-        findings = Findings(split=split.name, liked_from=round(liked_from(model), 9), metrics=figures)
-        return Product(model, {"metrics": comparison.as_rows(model, figures)}, findings, report_rules=rules)
+    def compare(split: Split, rules: Rules, training: Training) -> Product:
+        model, compared = comparison.compare(split.model, rules, split.test, training)
+        rows = comparison.as_rows(compared)
+        if model.settings.output.report:  # it shows sample lists and neighbours
+            model = model.trained(needs_of_a_run, training)
+        findings = Findings(split=split.name, liked_from=round(liked_from(model), 9), metrics=rows)
+        return Product(model, {"metrics": comparison.as_table(rows)}, findings, report_rules=rules)
 
     return _on_held_out(Job(spark, "evaluate", loading.resolve(choices), run_id), compare)
 
 
 def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
-    def search(model: Model, rules: Rules, split: splits.Split) -> Product:
-        best, trials = tuning.search(model, rules, split.test, lambda changes: loading.resolve(choices, changes))
-        config = {"best.toml": _config_file(choices, best)}
-        findings = Findings(split=split.name, best=best, metrics=trials)
-        return Product(model, {"trials": comparison.as_rows(model, trials)}, findings, config)
+    def search(split: Split, rules: Rules, training: Training) -> Product:
+        best, trials = tuning.search(split, rules, lambda changes: loading.resolve(choices, changes), training)
+        rows, config = [trial.as_row() for trial in trials], {"best.toml": _config_file(choices, best)}
+        findings = Findings(split=split.name, best=best, metrics=rows)
+        return Product(split.model, {"trials": comparison.as_table(rows)}, findings, config)
 
     return _on_held_out(Job(spark, "tune", loading.resolve(choices), run_id), search)
 
@@ -47,21 +52,20 @@ def _config_file(choices: Choices, best: Choices) -> str:
     return notes + tomli_w.dumps(loading.nested(kept, best))
 
 
-def _on_held_out(job: Job, make: Callable[[Model, Rules, splits.Split], Product]) -> Verdict:
+def _on_held_out(job: Job, make: Callable[[Split, Rules, Training], Product]) -> Verdict:
     ratings, test, items = map(job.inputs.table, ("ratings", "test", "items"))
     rule_tables, settings = job.inputs.rule_tables(), job.settings
 
-    def work(engine: Engine) -> Product:
+    def work(runtime: Runtime, training: Training) -> Product:
         with job.stages("splitting the ratings"):
             split = splits.split(
-                engine, ratings, test, None if items is None else ItemTable.gather(items, settings), settings
+                runtime, ratings, test, None if items is None else ItemTable.gather(items, settings), settings
             )
             if split.share_of_new_users() > 0.5:
                 log.warning(
                     "Most held-out users have no training rows, so they measure only the fallback. "
                     "To compare the methods, see the light and heavy rows, or set evaluate.split = 'last'."
                 )
-        model = untrained(split.train, settings, job.stages)
-        return make(model, Rules.of(model, rule_tables), split)
+        return make(split, rules_of(job.spark, split.model, rule_tables), training)
 
     return job.execute(work)

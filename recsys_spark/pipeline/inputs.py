@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from dataclasses import asdict
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import unquote
@@ -12,14 +13,14 @@ from pyspark.sql import functions as sf
 from pyspark.sql.types import ArrayType
 
 from recsys_spark.config import stored
-from recsys_spark.config.settings import Settings
-from recsys_spark.engine.size import Size, size_and_totals
+from recsys_spark.config.settings import RULE_TABLES, Settings
 from recsys_spark.errors import InputError, explained
-from recsys_spark.ingest import columns, sources
-from recsys_spark.ingest.names import RATINGS, following, label
-from recsys_spark.lists import rules
+from recsys_spark.io import columns, sources
+from recsys_spark.io.names import RATINGS, following, label
+from recsys_spark.io.size import Size, size_and_totals
+from recsys_spark.io.storage import Folder
 from recsys_spark.progress import Stages
-from recsys_spark.storage import Folder
+from recsys_spark.publish.manifest import InputSummary
 
 
 def digest(value: Any) -> str:
@@ -43,13 +44,14 @@ class Inputs:
         """Checksums need every column of each table. Only a run that can be retried needs them."""
         self._checksums = checksums
         self._spark, self._settings, self._stages, self._output = spark, settings, stages, output
-        self.facts: dict[str, dict[str, Any]] = {}
+        self.summaries: dict[str, InputSummary] = {}
         self.size = Size()  # of the largest table that goes to the users' blocks
 
     def table(self, name: str) -> DataFrame | None:
         """The table with the standard column names, if its path is set."""
-        settings = following(self._settings, self.facts.get("ratings", {}).get("columns", {}), name)
-        location = getattr(settings.rules if name in rules.TABLES else settings.paths, name)
+        ratings = self.summaries.get("ratings")
+        settings = following(self._settings, ratings.columns if ratings else {}, name)
+        location = getattr(settings.rules if name in RULE_TABLES else settings.paths, name)
         if not isinstance(location, str):
             return None
         with self._stages(f"opening the {label(name)}"):
@@ -58,31 +60,32 @@ class Inputs:
             given = sources.read_table(self._spark, location, name, settings)
             if sources.catalog_name(self._spark, location):
                 for file in given.inputFiles()[:1]:
-                    self.keep_apart(unquote(file).rpartition("/")[0], name)
+                    self._keep_apart(unquote(file).rpartition("/")[0], name)
             frame = columns.standard(given, name, settings)
             size, sums = size_and_totals(frame, [_checksum(frame)] if self._checksums else [], ratings=name in RATINGS)
         if not name.endswith("items"):
             self.size = self.size.with_room_for(size)
-        self.facts[name] = {
-            "rows": size.rows,
-            "content": digest([frame.dtypes, sums[0] if sums else None]),
-            "columns": columns.understood(given, name, settings),
-        }
+        content = digest([frame.dtypes, sums[0] if sums else None])
+        self.summaries[name] = InputSummary(size.rows, content, columns.understood(given, name, settings))
         return frame
 
+    def add_model(self, uri: str, fingerprint: str, size: Size) -> None:
+        self._keep_apart(uri, "model")
+        self.summaries["model"], self.size = InputSummary(0, fingerprint), size
+
     def rule_tables(self) -> dict[str, DataFrame]:
-        return {name: frame for name in rules.TABLES if (frame := self.table(name)) is not None}
+        return {name: frame for name in RULE_TABLES if (frame := self.table(name)) is not None}
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.facts)
+        return digest({name: asdict(summary) for name, summary in self.summaries.items()})
 
     def _keep_apart_from(self, location: str, name: str) -> None:
         if not sources.catalog_name(self._spark, location) and not location.startswith("jdbc:"):
             with explained(f"Cannot read the {label(name)} at {location}"):
-                self.keep_apart(location, name)
+                self._keep_apart(location, name)
 
-    def keep_apart(self, location: str, name: str) -> None:
+    def _keep_apart(self, location: str, name: str) -> None:
         """Refuse an output that is, holds or lies inside what a path or a glob names."""
         if self._output:
             source, output = (

@@ -1,54 +1,62 @@
-"""One command's frame: its engine, its retries, and publishing what it made."""
+"""One command's frame: its runtime, its retries, and publishing what it made."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
 
 from pyspark.sql import SparkSession
 
 from recsys_spark import __version__
+from recsys_spark.blocks.base import Runtime
+from recsys_spark.blocks.planning import runtime_for
+from recsys_spark.blocks.table import Table
+from recsys_spark.components.checkpoints import Checkpoints
+from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.config.settings import Settings
-from recsys_spark.engine.base import Engine
-from recsys_spark.engine.executors import require_shared
-from recsys_spark.engine.planning import start_engine
-from recsys_spark.engine.rows import Rows
 from recsys_spark.errors import WORKING_FOLDER_PREFIX, GateFailed, InputError, explained
+from recsys_spark.io.executors import require_packages, require_shared
+from recsys_spark.io.session import stages_on
+from recsys_spark.io.storage import Folder
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.model import Model
 from recsys_spark.pipeline.describing import describe
 from recsys_spark.pipeline.inputs import Inputs, digest
-from recsys_spark.progress import Stages, log
-from recsys_spark.publish import gates, inventory, publishing, report, retention, runs, store, views
+from recsys_spark.progress import log
+from recsys_spark.publish import gates, publishing, report, retention, runs, views
 from recsys_spark.publish.manifest import Findings
 from recsys_spark.publish.profile import profile_ratings
 from recsys_spark.publish.publishing import Verdict
 from recsys_spark.publish.runs import Attempt, Run
 from recsys_spark.redaction import without_credentials
-from recsys_spark.storage import Folder
+from recsys_spark.store import saving
 
 
 @dataclass(frozen=True)
 class Product:
     """What a command made."""
 
-    model: Model
-    tables: Mapping[str, Rows]
+    model: FittedModel
+    tables: Mapping[str, Table[Any]]
     findings: Findings = field(default_factory=Findings)
     files: Mapping[str, str] = field(default_factory=dict)
     with_model: bool = False
     report_rules: Rules | None = None  # with these, a report is drawn
 
 
+Work = Callable[[Runtime, Training], Product]
+
+
 class Job:
     def __init__(self, spark: SparkSession, command: str, settings: Settings, run_id: str | None) -> None:
-        self.spark, self.settings, self.stages = spark, settings, Stages(spark)
+        self.spark, self.settings, self.stages = spark, settings, stages_on(spark)
         with explained(f"Cannot use the output {settings.paths.output}"):
             self.output = Folder.at(str(settings.paths.output), spark)
         self.attempt = Attempt(self.output, command, run_id)
         self.inputs = Inputs(spark, settings, self.stages, self.output, checksums=run_id is not None)
         self._may_be_retried = run_id is not None
 
-    def execute(self, work: Callable[[Engine], Product], warm_from: str = "") -> Verdict:
+    def execute(self, work: Work, warm_from: str = "") -> Verdict:
         """Do the work and publish it, unless this run is already whole. Call once the inputs are open."""
         attempt, settings = self.attempt, self.settings
         with explained(f"Cannot write to {self.output.uri}"):
@@ -61,7 +69,7 @@ class Job:
             if run:
                 log.info("Run %s is already complete, with the same input and settings", attempt.run_id)
             else:
-                name = digest([fingerprint, warm_from, settings.as_dict()["engine"], __version__])
+                name = digest([fingerprint, warm_from, __version__])
                 run = self._make_run(work, fingerprint, name)
             self._tidy(self._clear_scratch)
         return self._publish(run)
@@ -73,7 +81,9 @@ class Job:
             del shaping[section]
         for key in ("ratings", "items", "others", "filter"):
             del shaping["input"][key]
-        shaping["rules"] = {rule: value for rule, value in shaping["rules"].items() if rule not in self.inputs.facts}
+        shaping["rules"] = {
+            rule: value for rule, value in shaping["rules"].items() if rule not in self.inputs.summaries
+        }
         return digest([self.inputs.fingerprint, shaping, gates.needs_held_out(self.settings.gates)])
 
     def _finished_run(self, fingerprint: str) -> Run | None:
@@ -85,26 +95,29 @@ class Job:
             return None
         return sealed[-1]
 
-    def _make_run(self, work: Callable[[Engine], Product], fingerprint: str, name: str) -> Run:
+    def _make_run(self, work: Work, fingerprint: str, name: str) -> Run:
         attempt, working = self.attempt, self._working_folder()
         retention.remove_unfinished(runs.run_folders(self.output, attempt.run_id))
         attempt.mark(attempt.scratch, without_credentials(working.uri))
-        engine = None
+        # Checkpoints are of no use where no retry can come.
+        training = Training(self.stages, Checkpoints(working / name if self._may_be_retried else None))
+        runtime = runtime_for(self.spark, self.inputs.size, self.settings, cache(self._shared_working_folder))
         try:
             with explained():
-                require_shared(self.spark, attempt.scratch, "--output", shown=self.output)
-                engine = start_engine(self.spark, self.inputs.size, self.settings, working / name)
-                return self._write(work(engine), fingerprint)
+                with self.stages("checking the executors"):
+                    require_packages(self.spark)
+                    within = f"{runs.SCRATCH}/{runs.folder_name(attempt.run_id)}"
+                    require_shared(self.spark, str(self.settings.paths.output), "--output", within)
+                return self._write(work(runtime, training), training, fingerprint)
         except BaseException as error:
             keep_work = self._may_be_retried and not isinstance(error, InputError)
             self._tidy(lambda: self._abandon(keep_work=keep_work))
             raise
         finally:
-            if engine:
-                self._tidy(engine.drop_caches)
+            self._tidy(runtime.close)
 
     def _abandon(self, *, keep_work: bool) -> None:
-        """Finished steps stay for a retry, unless none can come or the same input would fail again."""
+        """Checkpoints stay for a retry, unless none can come or the same input would fail again."""
         folders = runs.run_folders(self.output, self.attempt.run_id)
         retention.remove_unfinished([folder for folder in folders if folder.marker.started == self.attempt.started])
         if not keep_work:
@@ -116,6 +129,11 @@ class Job:
         name = WORKING_FOLDER_PREFIX + digest(self.attempt.scratch.uri)
         return Folder.at(self.settings.engine.scratch, self.spark) / name
 
+    def _shared_working_folder(self) -> Folder:
+        if self.settings.engine.scratch:
+            require_shared(self.spark, self.settings.engine.scratch, "engine.scratch")
+        return self._working_folder()
+
     def _clear_scratch(self) -> None:
         retention.remove_scratch(self.attempt.scratch)
         self._working_folder().delete()
@@ -123,25 +141,28 @@ class Job:
             with suppress(OSError):  # another run is using it
                 parent.rmdir()
 
-    def _write(self, product: Product, fingerprint: str) -> Run:
+    def _write(self, product: Product, training: Training, fingerprint: str) -> Run:
         """The tables first and the manifest last."""
-        model, tables, intake = product.model, dict(product.tables), product.model.data.intake
-        if intake and intake.rejected.count:
-            tables["rejected"] = intake.rejected
+        model, tables, account = product.model, dict(product.tables), product.model.data.account
+        if account and account.rejected:
+            tables["rejected"] = account.rejected
         path = self.attempt.open_folder()
         folder = self.output / path
         with self.stages("writing the tables"):
-            for name, rows in tables.items():
-                rows.write(folder / name)
-            counts = {name: inventory.confirm_written(folder / name, rows.count).rows for name, rows in tables.items()}
+            counts = {
+                name: files.rows for name, files in saving.write_tables(self.spark, tables, folder, self.stages).items()
+            }
         ratings = None
         if product.with_model:
-            store.save(model, folder / "model")
-            ratings = profile_ratings(model.data)
+            saving.save(self.spark, model, folder / "model", self.stages)
+            with self.stages("profiling the ratings"):
+                ratings = profile_ratings(model)
         for name, text in product.files.items():
             (folder / name).write_text(text)
 
-        manifest = describe(self.spark, self.attempt, self.inputs, fingerprint, model, counts, product.findings)
+        manifest = describe(
+            self.spark, self.attempt, self.inputs, fingerprint, model, training, counts, product.findings
+        )
         if product.report_rules and model.settings.output.report:
             with self.stages("drawing the report"):
                 (folder / "report.html").write_text(report.page(model, product.report_rules, manifest))

@@ -7,10 +7,10 @@ from pyspark.sql import SparkSession
 from recsys_spark.config import loading
 from recsys_spark.config.loading import Choices
 from recsys_spark.errors import InputError
+from recsys_spark.io.storage import Folder
 from recsys_spark.publish import pointer, publishing, views
 from recsys_spark.publish.publishing import Verdict
 from recsys_spark.publish.runs import Run
-from recsys_spark.storage import Folder
 
 
 def promote(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:

@@ -1,1 +1,1 @@
-"""Run folders, stored models and manifests."""
+"""Run folders, gates, retention, views and the report."""

@@ -112,7 +112,7 @@ def _changes(now: Profile, before: Profile) -> Iterator[Measure]:
 def _changes_of_ratings(run: Profile, now: RatingsProfile, before: RatingsProfile, feedback: str) -> Iterator[Measure]:
     yield _difference("the user ids", now.user_ids, before.user_ids)
     yield _difference("the item ids", now.item_ids, before.item_ids)
-    yield _fall("max_row_drop", "rated items that are in the item table", now.described_items, before.described_items)
+    yield _fall("max_row_drop", "rated items that --items lists", now.described_items, before.described_items)
     if before.late_time is not None:
         yield Measure("same_kind", "the ratings have lost their times", now.last_time is None)
         stale = now.last_time is not None and now.last_time < before.late_time

@@ -14,6 +14,7 @@ class DataSummary:
     users: int
     items: int
     catalog: int
+    seen: int = 0  # pairs that were seen but not rated
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class RowCounts:
     duplicates: int
     rejected: int
     rejected_by_reason: dict[str, int]
+
+
+@dataclass(frozen=True)
+class InputSummary:
+    rows: int
+    content: str  # a digest
+    columns: dict[str, str] = field(default_factory=dict)  # the column of each role
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ class Manifest(Findings):
     versions: dict[str, str]
     settings: dict[str, Any]
     engine: EngineSummary
-    inputs: dict[str, dict[str, Any]]
+    inputs: dict[str, InputSummary]
     input_fingerprint: str
     fingerprint: str
     data: DataSummary

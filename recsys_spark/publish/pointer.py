@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from recsys_spark import jsonfile
 from recsys_spark.errors import InputError
+from recsys_spark.io import jsonfile
+from recsys_spark.io.storage import Folder
 from recsys_spark.progress import log
 from recsys_spark.publish import record
 from recsys_spark.publish.manifest import Manifest
 from recsys_spark.publish.runs import MANIFEST, Run, run_folders
-from recsys_spark.storage import Folder
 
 POINTER = "latest.json"
 _FIX = "Point it at a whole run with `recsys-spark promote --output DIR --run-id ID`."
@@ -47,7 +47,7 @@ def find_model(place: Folder) -> Folder:
     """The model in an output folder's latest run, in one run's folder, or in a model's own folder."""
     latest = latest_run(place)
     for folder in ((latest.folder if latest else place) / "model", place):
-        if (folder / "model.json").exists():
+        if (folder / "model.json").exists() or (folder / "catalog").exists():
             manifest = jsonfile.read(place / MANIFEST, Manifest)
             if manifest and manifest.failed_gates:
                 log.warning("This model's run failed its quality gates")

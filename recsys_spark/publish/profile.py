@@ -2,16 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from recsys_spark.engine import cells
-from recsys_spark.engine.base import Letter, report
-from recsys_spark.engine.cells import Cell
-from recsys_spark.ingest.dataset import Dataset
+from recsys_spark.components.model import FittedModel
+from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.kernels.hashing import hash_text, mix
 from recsys_spark.lists.figures import ListFigures, PairFigures
@@ -66,36 +63,38 @@ class Profile:
         )
 
 
-def profile_ratings(data: Dataset) -> RatingsProfile:
-    facts, catalog = data.facts, data.catalog
+def profile_ratings(model: FittedModel) -> RatingsProfile:
+    stats, catalog = model.data.stats, model.data.catalog
     item_hashes = hash_text(catalog.ids)
-    sample = cells.concat(list(data.engine.run(partial(_sample, item_hashes), history=data.history).reports()))
-    times = sample["times"][smallest_places(sample["pairs"])]
+    users, pairs, times = map(
+        np.concatenate, zip(*model.users.map(partial(_sample, item_hashes)).collect(), strict=True)
+    )
+    times = times[smallest_places(pairs)]
     times = times[np.isfinite(times)]
     timed = len(times) > 0 and times.min() < times.max()
-    top = np.argsort(-catalog.counts, kind="stable")[: min(_TOP_ITEMS, np.count_nonzero(catalog.counts))]
+    top = catalog.most_rated(_TOP_ITEMS)
     user_ids, item_ids = (
-        "text" if kind.name == "string" else "integers" for kind in (facts.user_kind, facts.item_kind)
+        "text" if kind.name == "string" else "integers" for kind in (stats.user_kind, stats.item_kind)
     )
     return RatingsProfile(
         user_ids=user_ids,
         item_ids=item_ids,
-        mean=facts.mean,
-        deviation=facts.deviation,
-        top_item_share=float(catalog.counts.max() / facts.ratings),
+        mean=stats.mean,
+        deviation=stats.deviation,
+        top_item_share=float(catalog.counts.max() / stats.ratings),
         described_items=catalog.listed_and_rated,
-        users=Sketch.of(sample["users"]),
+        users=Sketch.of(users),
         items=Sketch.of(item_hashes[catalog.counts > 0]),
-        pairs=Sketch.of(sample["pairs"]),
+        pairs=Sketch.of(pairs),
         item_means={f"{item_hashes[item]:016x}"[:10]: float(f"{catalog.means[item]:.4g}") for item in top},
         late_time=float(np.quantile(times, 0.9)) if timed else None,
         last_time=float(times.max()) if timed else None,
     )
 
 
-def _sample(item_hashes: np.ndarray, block: int, history: Cell) -> Iterator[Letter]:
-    ratings, users = history["ratings"], hash_text(history["user_id"])
-    pairs = mix(users[row_of_entry(ratings)] ^ mix(item_hashes)[ratings.indices])
+def _sample(item_hashes: np.ndarray, block: UserBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The smallest hashes of the block's users and of its pairs, and the times of those pairs."""
+    history, users = block.history, hash_text(block.history.user_ids)
+    pairs = mix(users[row_of_entry(history.ratings)] ^ mix(item_hashes)[history.ratings.indices])
     chosen = smallest_places(pairs)
-    times = history["times"][chosen] if "times" in history else np.full(len(chosen), np.nan)
-    yield report(users=users[smallest_places(users)], pairs=pairs[chosen], times=times)
+    return users[smallest_places(users)], pairs[chosen], history.entry_times[chosen]

@@ -6,13 +6,14 @@ so a run that was killed between the two, or a pointer that was edited by hand, 
 
 from dataclasses import asdict, dataclass, field, replace
 
-from recsys_spark import jsonfile
 from recsys_spark.config.settings import Settings
 from recsys_spark.errors import InputError, StorageError
+from recsys_spark.io import jsonfile
+from recsys_spark.io.storage import Folder
+from recsys_spark.progress import log
 from recsys_spark.publish import gates, pointer, record
 from recsys_spark.publish.record import Record
 from recsys_spark.publish.runs import MANIFEST, Attempt, Run, run_folders
-from recsys_spark.storage import Folder
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ def _out_of_turn(run: Run, latest: Run | None, known: Record) -> str:
         return "a later attempt at this run is published" if own.started < current.started else ""
     if known.place_of(*own.identity) < known.place_of(*current.identity):
         return f"run {current.run_id} is of a later night"
-    return "this run was rolled back" if own.run_id in known.published else ""
+    return "a run of this id was rolled back" if own.run_id in known.published else ""
 
 
 def _with_verdict(run: Run, failed: list[str], settings: Settings) -> Run:
@@ -90,12 +91,20 @@ def _move_pointer(run: Run, known: Record) -> None:
 
 
 def run_to_promote(output: Folder, run_id: str) -> Run:
-    """The last whole run of this id, or the one in the folder of this name."""
+    """The last whole run of this id, or the one in this folder: `runs/NAME`, or just a NAME that is no id."""
     folders = run_folders(output)
-    named = [f for f in folders if f.marker.run_id == run_id] or [f for f in folders if f.path == f"runs/{run_id}"]
+    named = [
+        folder for folder in folders if run_id in (folder.marker.run_id, folder.path.removeprefix("runs/"), folder.path)
+    ]
     runs = [run for folder in named if (run := folder.run())]
     if not runs:
-        others = ", ".join(dict.fromkeys(f.marker.run_id for f in folders[-10:] if f.is_sealed())) or "none"
+        whole = [run for folder in folders[-10:] if (run := folder.run())]
+        others = (
+            ", ".join(
+                run.path.removeprefix("runs/") + " (failed a gate)" * bool(run.manifest.failed_gates) for run in whole
+            )
+            or "none"
+        )
         raise InputError(f"{output.uri} has no whole run {run_id!r}. Its latest whole runs: {others}.")
     return runs[-1]
 
@@ -106,8 +115,12 @@ def promote(run: Run) -> None:
         if damage := run.damage():
             raise InputError(f"Run {run.manifest.run_id} is not whole: {damage} Promote another.")
         try:
-            known, _ = _current(run.output, run.manifest.command)
+            known, latest = _current(run.output, run.manifest.command)
         except InputError:
-            known = record.read_or_rebuild(run.output, run.manifest.command)
+            known, latest = record.read_or_rebuild(run.output, run.manifest.command), None
+        if latest:
+            log.info("latest.json moves from %s to %s", latest.path, run.path)
+        for complaint in run.manifest.failed_gates:
+            log.warning("Accepted in spite of a gate: %s", complaint)
         record.write(run.output, known)  # first, so that the run which is rolled back is known to have been published
         _move_pointer(run, known)

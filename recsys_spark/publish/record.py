@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
-from recsys_spark import jsonfile
+from recsys_spark.io import jsonfile
+from recsys_spark.io.storage import Folder
 from recsys_spark.publish import gates
 from recsys_spark.publish.gates import Baseline
 from recsys_spark.publish.runs import Run, run_folders
-from recsys_spark.storage import Folder
 
 _FILE = ".recsys-spark.json"
 _COMPARED_RUNS = 5
@@ -18,6 +18,7 @@ class Record:
     command: str  # the folder belongs to it
     first_started: dict[str, str] = field(default_factory=dict)  # by run id; a retry keeps its night's place
     published: list[str] = field(default_factory=list)  # the ids of all runs that the pointer has named
+    standing: list[str] = field(default_factory=list)  # when each of those runs started, less those rolled back
     baselines: list[Baseline] = field(default_factory=list)  # the last runs that it named, less those rolled back
 
     @property
@@ -33,8 +34,9 @@ class Record:
     def following(self, run: Run) -> "Record":
         """The record once the pointer names this run, whoever moved it. A rollback forgets the runs after it."""
         known = [(baseline.run_id, baseline.started) for baseline in self.baselines]
+        standing = [*(started for started in self.standing if started < run.manifest.started), run.manifest.started]
         if run.manifest.identity in known:
-            return replace(self, baselines=self.baselines[: known.index(run.manifest.identity) + 1])
+            return replace(self, standing=standing, baselines=self.baselines[: known.index(run.manifest.identity) + 1])
         run_id, profile = run.manifest.run_id, run.profile()
         # A run that was accepted in spite of the gates, or one from long ago, is the new normal.
         is_new_normal = bool(run.manifest.failed_gates) or any(started > run.manifest.started for _, started in known)
@@ -44,6 +46,7 @@ class Record:
         return replace(
             self,
             published=list(dict.fromkeys([*self.published, run_id])),
+            standing=standing,
             baselines=[*earlier, baseline][-_KEPT_BASELINES:],
         )
 

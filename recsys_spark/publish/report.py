@@ -4,19 +4,19 @@ from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
 
+from recsys_spark.components.model import FittedModel
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.model import Model
 from recsys_spark.publish import samples
 from recsys_spark.publish.manifest import Manifest
 
 _STAGES_SHOWN = 10
 
 
-def page(model: Model, rules: Rules, manifest: Manifest) -> str:
+def page(model: FittedModel, rules: Rules, manifest: Manifest) -> str:
     from recsys_spark.publish import charts  # matplotlib takes a second to import, which other commands are spared
 
     data, n = model.data, model.settings.recommend.n
-    assert data.intake is not None
+    assert data.account is not None
     overall = [row for row in manifest.metrics or [] if row["users"] == "all"]
     if overall:
         figures = {
@@ -40,7 +40,7 @@ def page(model: Model, rules: Rules, manifest: Manifest) -> str:
     return environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).render(
         manifest=manifest,
         data_charts=[
-            charts.spread(data.intake.spread.levels, data.intake.spread.counts, data.facts.implicit),
+            charts.spread(data.account.spread.levels, data.account.spread.counts, data.stats.implicit),
             charts.long_tail(data.catalog.counts),
         ],
         method_charts=methods,

@@ -4,11 +4,11 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from recsys_spark.errors import WORKING_FOLDER_PREFIX
+from recsys_spark.io.storage import Folder
 from recsys_spark.progress import log
 from recsys_spark.publish import pointer, record
 from recsys_spark.publish.record import Record
 from recsys_spark.publish.runs import MANIFEST, MARKER, SCRATCH, Run, RunFolder, folder_name, read_marker, run_folders
-from recsys_spark.storage import Folder
 
 _ABANDONED_AFTER = timedelta(days=7)
 
@@ -72,11 +72,10 @@ def keep_newest(current: Run, count: int) -> None:
 
 
 def _kind(folder: RunFolder, known: Record) -> str:
+    """Runs that cannot be served must not push out those that readers may still use, or that one may roll back to."""
     run = folder.run()
-    if run is None:
+    if run and run.manifest.started in known.standing:
+        return "published"
+    if run is None or run.manifest.failed_gates:
         return "failed"
-    if any((baseline.run_id, baseline.started) == run.manifest.identity for baseline in known.baselines):
-        return "nightly"
-    if run.manifest.failed_gates:
-        return "failed"
-    return "nightly" if run.manifest.settings["publish"]["latest"] else "backfill"
+    return "rolled back or out of turn" if run.manifest.settings["publish"]["latest"] else "backfill"

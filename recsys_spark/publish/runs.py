@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from recsys_spark import jsonfile
 from recsys_spark.errors import InputError
-from recsys_spark.jsonfile import DamagedFile
-from recsys_spark.publish import inventory, store
+from recsys_spark.io import jsonfile
+from recsys_spark.io.jsonfile import DamagedFile
+from recsys_spark.io.storage import Folder
 from recsys_spark.publish.manifest import Manifest
 from recsys_spark.publish.profile import Profile, RatingsProfile
-from recsys_spark.storage import Folder
+from recsys_spark.store import inventory
+from recsys_spark.store.description import read_description
 
 MANIFEST, MARKER, SCRATCH = "manifest.json", "_run.json", "_scratch"
 _PROFILE = "_profile.json"
@@ -54,7 +55,7 @@ class Run:
                 if fault := inventory.mismatch(self.folder / table, rows):
                     return fault
             if self.manifest.command in ("run", "train"):
-                store.read_description(self.folder / "model")
+                read_description(self.folder / "model")
         except InputError as error:
             return str(error)
         return None

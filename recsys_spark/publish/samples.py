@@ -1,66 +1,74 @@
 """A few lists and neighbours by title, for people to look at."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from recsys_spark.engine.base import Letter, report
-from recsys_spark.engine.cells import Cell
+from recsys_spark.components.item_space import Space
+from recsys_spark.components.model import FittedModel
+from recsys_spark.data.dataset import Catalog
 from recsys_spark.kernels.topn import NONE
+from recsys_spark.lists.audience import Audience, audiences
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.item_space import Space
-from recsys_spark.models.model import Model
-from recsys_spark.models.scoring import SOURCES
+from recsys_spark.methods.registry import method_named
+from recsys_spark.methods.scoring import SOURCES, TopN
 
 _USERS, _ITEMS, _PLACES = 3, 6, 6
 
 
-def _title(model: Model, item: int) -> str:
-    catalog = model.data.catalog
-    title = catalog.table["title"][item].as_py() if catalog.table and "title" in catalog.table.column_names else None
-    return str(title or catalog.ids[item].as_py())[:200]
+@dataclass(frozen=True)
+class SampleList:
+    user: str
+    liked: list[str]
+    listed: list[tuple[str, str]]  # titles and sources
 
 
-def lists(model: Model, rules: Rules) -> list[dict[str, Any]]:
-    lister = Lister.of(model, model.scorer(), rules)
-    step = model.data.engine.run(partial(_some_lists, lister), history=model.data.history, **lister.inputs)
+@dataclass(frozen=True)
+class SampleNeighbors:
+    item: str
+    near: list[str]
+
+
+def _titles(catalog: Catalog, items: np.ndarray) -> list[str]:
+    items = items[items != NONE]
+    has_titles = catalog.table is not None and "title" in catalog.table.column_names
+    titles = catalog.table["title"].take(items).to_pylist() if catalog.table and has_titles else [None] * len(items)
     return [
-        {
-            "user": cell["user_id"][0].as_py(),
-            "liked": [_title(model, item) for item in cell["liked"]],
-            "listed": [
-                (_title(model, item), SOURCES[source])
-                for item, source in zip(cell["items"], cell["sources"], strict=True)
-                if item != NONE
-            ],
-        }
-        for cell in list(step.reports())[:_USERS]
+        str(title or item_id)[:200] for title, item_id in zip(titles, catalog.ids.take(items).to_pylist(), strict=True)
     ]
 
 
-def _some_lists(lister: Lister, block: int, **cells: Cell) -> Iterator[Letter]:
-    """Of users with a middling history, in the first few blocks."""
-    history = cells["history"]
-    by_size = np.argsort(np.diff(history["ratings"].indptr), kind="stable")
-    rows = by_size[2 * len(by_size) // 3 :][: _USERS if block < _USERS else 0]
-    for batch, users, picks in lister.lists(cells, history["user_id"].take(rows)):
-        for place, row in enumerate(rows[batch]):
-            own = users.ratings[place]
-            liked = own.indices[np.argsort(-own.data, kind="stable")[:_PLACES]]
-            shown = {"items": picks.items[place, :_PLACES], "sources": picks.sources[place, :_PLACES]}
-            yield report(user_id=history["user_id"].take([row]), liked=liked, **shown)
+def lists(model: FittedModel, rules: Rules) -> list[SampleList]:
+    catalog, scorer = model.data.catalog, method_named(model.settings.recommend.method).scorer(model)
+    task = partial(_some_lists, Lister.of(model, scorer, rules.items))
+    samples = []
+    for user_id, liked, top in audiences(model.users, None, rules.exclusions).map(task).first():
+        sources = [SOURCES[source] for source in top.sources[0]]
+        listed = list(zip(_titles(catalog, top.items[0, :_PLACES]), sources, strict=False))
+        samples.append(SampleList(user_id, _titles(catalog, liked), listed))
+    return samples
 
 
-def neighbors(model: Model, rules: Rules) -> list[dict[str, Any]]:
+def _some_lists(lister: Lister, audience: Audience) -> list[tuple[str, np.ndarray, TopN]]:
+    """Of users with a middling history."""
+    history = audience.block.history
+    by_size, samples = np.argsort(history.counts, kind="stable"), []
+    for row in by_size[2 * len(by_size) // 3 :][:_USERS]:
+        _, user, top = next(lister.lists(Audience(audience.block, history.user_ids.take([row]), audience.exclusions)))
+        liked = user.ratings.indices[np.argsort(-user.ratings.data, kind="stable")[:_PLACES]]
+        samples.append((history.user_ids[row].as_py(), liked, top))
+    return samples
+
+
+def neighbors(model: FittedModel, rules: Rules) -> list[SampleNeighbors]:
     """Of items from the most rated down to the fairly rare."""
-    counts = model.data.catalog.counts
-    by_count = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    catalog = model.data.catalog
+    by_count = catalog.most_rated(len(catalog))
     chosen = by_count[np.unique(np.geomspace(1, max(1, len(by_count) // 10), _ITEMS).astype(int)) - 1]
     return [
-        {"item": _title(model, item), "near": [_title(model, other) for other in others if other != NONE]}
-        for items, near in Space.of(model, rules.allowed).nearest(chosen, _PLACES)
-        for item, others in zip(items, near.columns, strict=True)
+        SampleNeighbors(title, _titles(catalog, others))
+        for items, near in Space.of(model, rules.items.allowed).nearest(chosen, _PLACES)
+        for title, others in zip(_titles(catalog, items), near.columns, strict=True)
     ]

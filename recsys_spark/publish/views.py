@@ -6,8 +6,8 @@ from typing import get_args
 from pyspark.sql import SparkSession
 
 from recsys_spark.config.settings import ExtraTable
+from recsys_spark.data.rejects import REJECTED
 from recsys_spark.errors import InputError
-from recsys_spark.ingest.screening import REJECTED
 from recsys_spark.publish.runs import Run
 
 _SESSION_CATALOG = "spark_catalog"

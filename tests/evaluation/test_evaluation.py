@@ -4,15 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.ml.evaluation import RankingEvaluator
+from recsys_spark.engine.layout import Layout
+from recsys_spark.engine.memory import MemoryEngine
+from recsys_spark.models.registry import untrained
 
 from recsys_spark import InputError
 from recsys_spark.config import loading
-from recsys_spark.engine.layout import Layout
-from recsys_spark.engine.memory import MemoryEngine
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.kernels.ranking import list_metrics
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models.registry import untrained
 from tests.helpers import SMALL_TEXTBOOK, arrow, by_user, factors, latest, lists, manifest, movies, predict, published
 
 RATINGS, ITEMS = movies()

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-
 from recsys_spark.models.registry import METHODS
+
 from tests.helpers import assert_same_lists, by_user, changed, fit, lists, movies, predict, rated, reloaded, similar
 
 RATINGS, ITEMS = movies()

@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-
 from recsys_spark.models import blend
+
 from tests.helpers import assert_same_lists, by_user, factors, fit, lists, movies, predict, rated, similar, stored
 
 RATINGS, ITEMS = movies()

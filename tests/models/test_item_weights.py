@@ -1,10 +1,10 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from recsys_spark.models.item_weights import time_order
 from scipy import sparse
 
 from recsys_spark.kernels.arrays import row_of_entry
-from recsys_spark.models.item_weights import time_order
 
 
 @given(st.integers(0, 999), st.floats(0, 1))

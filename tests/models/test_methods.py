@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from recsys_spark.engine import cells
+from recsys_spark.models import hybrids, scorers, similar_users, weighted
+from recsys_spark.models.scoring import Limits, Users, source_code
 
 from recsys_spark import InputError
 from recsys_spark.config import loading
-from recsys_spark.engine import cells
 from recsys_spark.kernels import topn
 from recsys_spark.lists.extras import extra_table
 from recsys_spark.lists.rules import Rules
-from recsys_spark.models import hybrids, scorers, similar_users, weighted
-from recsys_spark.models.scoring import Limits, Users, source_code
 from tests.helpers import (
     ROOT,
     SMALL_TEXTBOOK,

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-
-from recsys_spark import InputError
 from recsys_spark.models.fold_in import fold_in
 from recsys_spark.models.registry import METHODS
+
+from recsys_spark import InputError
 from recsys_spark.pipeline.training import train
+from tests.data.test_ratings import used
 from tests.helpers import (
     SMALL_TEXTBOOK,
     arrow,
@@ -21,7 +22,6 @@ from tests.helpers import (
     rated,
     reloaded,
 )
-from tests.ingest.test_ratings import used
 from tests.models.test_default import rmse
 
 RATINGS, ITEMS = movies()

@@ -2,7 +2,7 @@ import pytest
 from chispa import assert_approx_df_equality, assert_df_equality
 
 from recsys_spark import InputError, Recommender, RecommenderModel
-from recsys_spark.engine import planning
+from recsys_spark.blocks import planning
 from tests.helpers import movies
 
 RATINGS, ITEMS = movies()

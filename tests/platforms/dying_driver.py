@@ -7,7 +7,7 @@ import threading
 from itertools import count
 
 from recsys_spark.cli import main
-from recsys_spark.storage import ArrowFolder
+from recsys_spark.io.storage import ArrowFolder
 
 if __name__ == "__main__":
     fatal, delay, changes = int(sys.argv[1]), float(sys.argv[2]), count(1)

@@ -6,9 +6,9 @@ import pytest
 from pyarrow import fs
 
 from recsys_spark.config import loading
+from recsys_spark.io.storage import ArrowFolder
 from recsys_spark.publish import publishing, retention
 from recsys_spark.publish.runs import Attempt, run_folders
-from recsys_spark.storage import ArrowFolder
 from tests.platforms.conftest import free_port, wait_for_port
 from tests.publish.conftest import sealed
 

@@ -6,15 +6,15 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 from pyspark.sql import DataFrameWriter
+from recsys_spark.engine.rows import Rows
 
 from recsys_spark import InputError, RecommenderModel, read_latest
-from recsys_spark.engine import executors
-from recsys_spark.engine.rows import Rows
 from recsys_spark.errors import StorageError, explained
+from recsys_spark.io import executors
+from recsys_spark.io.storage import Folder
 from recsys_spark.pipeline import commands
 from recsys_spark.publish import retention, views
 from recsys_spark.publish.runs import Attempt
-from recsys_spark.storage import Folder
 from tests.helpers import ROOT, assert_same_lists, latest, manifest, movies, ordered, published
 from tests.publish.conftest import QUICK
 

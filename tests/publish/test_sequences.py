@@ -8,9 +8,9 @@ import pytest
 
 from recsys_spark import InputError
 from recsys_spark.config import loading
+from recsys_spark.io.storage import ArrowFolder, Folder
 from recsys_spark.publish import publishing, retention
 from recsys_spark.publish.runs import Attempt, run_folders
-from recsys_spark.storage import ArrowFolder, Folder
 from tests.publish.conftest import sealed
 
 GOOD, BROKEN = 1000, 0  # pairs predicted; none at all fails a gate even on the first night

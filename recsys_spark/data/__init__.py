@@ -1,0 +1,1 @@
+"""The types that hold ratings and items, and cleaning a table into them."""

@@ -1,0 +1,220 @@
+"""From a ratings table to merged histories, in two passes: one over the table, and one in the users' blocks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import attrgetter
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from recsys_spark.blocks.base import Blocks, Runtime, Source
+from recsys_spark.blocks.table import Columns, Table
+from recsys_spark.config.settings import Settings
+from recsys_spark.data import ids, screening
+from recsys_spark.data.clock import Clock, clock_of
+from recsys_spark.data.ids import IdKind
+from recsys_spark.data.interactions import Interactions
+from recsys_spark.data.item_totals import ItemTotals
+from recsys_spark.data.merging import ONLY_SEEN, Unnumbered, merge
+from recsys_spark.data.rejects import REJECTED, RejectCount, Rejects, RowAccount, count_rejected
+from recsys_spark.data.scale import Reading, interpret, require_fit
+from recsys_spark.data.spread import Spread
+from recsys_spark.errors import InputError
+from recsys_spark.io.collecting import id_type
+from recsys_spark.progress import log
+
+Divide = Callable[[Interactions], np.ndarray]  # which of a block's rows are held out
+
+_TOTALS_REPORTED_UP_TO = 8  # blocks; past that the driver would get too many copies of the item ids
+
+
+class NoRows(InputError):
+    pass
+
+
+@dataclass(frozen=True)
+class ReadRows:
+    """A block's rows, with their values as read and their times in seconds."""
+
+    rows: Interactions
+    rejects: list[Rejects]
+    off_scale: list[RejectCount]
+    wild_times: int
+
+
+@dataclass(frozen=True)
+class Screened:
+    """The table after the first pass, which has shown how its values and times are to be read."""
+
+    blocks: Blocks[ReadRows]
+    rows: int
+    rejects: list[RejectCount]
+    reading: Reading
+    user_type: pa.DataType
+    item_type: pa.DataType
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of some ratings. Squares are taken around their own mean, which keeps the variance exact far from zero."""
+
+    count: int
+    mean: float
+    squares: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        return (
+            cls(len(values), float(values.mean()), float(values.var()) * len(values)) if len(values) else cls(0, 0, 0)
+        )
+
+    @classmethod
+    def joined(cls, parts: list["Moments"]) -> Self:
+        count = sum(part.count for part in parts)
+        mean = sum(part.count * part.mean for part in parts) / max(count, 1)
+        return cls(count, mean, sum(part.squares + part.count * (part.mean - mean) ** 2 for part in parts))
+
+
+@dataclass(frozen=True)
+class BlockSummary:
+    users: int
+    users_without_ratings: int
+    seen: int
+    moments: Moments
+    spread: Spread
+    timed: bool
+    odd_user: pa.Array  # as `ids.first_odd` gives them
+    odd_item: pa.Array
+    repeats: int
+    wild_times: int
+    off_scale: list[RejectCount]
+    totals: ItemTotals | None
+
+
+@dataclass(frozen=True)
+class CleanBlock:
+    kept: Unnumbered
+    held_out: Unnumbered | None
+    rejects: list[Rejects]
+    summary: BlockSummary  # of what was kept
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    blocks: Blocks[CleanBlock]
+    summaries: list[BlockSummary]
+    account: RowAccount
+    reading: Reading
+    user_kind: IdKind
+    item_kind: IdKind
+
+    @property
+    def ratings(self) -> int:
+        return sum(summary.moments.count for summary in self.summaries)
+
+    def item_totals(self) -> ItemTotals:
+        if reported := [summary.totals for summary in self.summaries if summary.totals]:
+            return ItemTotals.added(reported)
+        by_item = self.blocks.exchange(partial(_totals_by_item, self.blocks.runtime.blocks))
+        return ItemTotals.added(by_item.map(ItemTotals.added).collect())
+
+
+def screen(runtime: Runtime, ratings: Source, settings: Settings, reading: Reading | None = None) -> Screened:
+    """`ratings` has the standard column names. `reading` is that of other ratings which these must go with."""
+    pieces, chunks = runtime.deal(ratings, partial(screening.screen, settings, runtime.blocks))
+    if not chunks:
+        raise NoRows("The ratings have no rows. Check the path, and any filter.")
+    rows, rejects = sum(chunk.rows for chunk in chunks), [group for chunk in chunks for group in chunk.rejects]
+    count_rejected(rejects, rows, settings.input.max_rejected)
+    spreads = [chunk.spread for chunk in chunks if chunk.spread]
+    spread = Spread.joined(spreads) if spreads else None
+    if reading and not reading.implicit and not spread:
+        raise InputError("These ratings have no rating column, but the training ratings have one. Set columns.rating.")
+    if reading and spread:
+        require_fit(spread, reading)
+    reading = reading or interpret(spread, settings)
+    reading = replace(reading, counted=reading.counted and spread is not None)
+    blocks = pieces.map(partial(_read, reading, clock_of([chunk.times for chunk in chunks])))
+    return Screened(blocks, rows, rejects, reading, id_type(ratings, "user_id"), id_type(ratings, "item_id"))
+
+
+def _read(reading: Reading, clock: Clock, pieces: list[Interactions | Rejects]) -> ReadRows:
+    rejects = [piece for piece in pieces if isinstance(piece, Rejects)]
+    rows, wild_times = Interactions.joined([piece for piece in pieces if isinstance(piece, Interactions)]), 0
+    if rows.times is not None:
+        seconds, wild_times = clock.seconds(rows.times, rows.dated)
+        rows = replace(rows, times=seconds, dated=None)
+    if rows.values is None:
+        return ReadRows(replace(rows, values=np.ones(len(rows))), rejects, [], wild_times)
+
+    given, only_seen = rows.values, reading.only_seen(rows.values)
+    if only_seen.any() or not reading.counted:
+        rows = replace(rows, values=np.where(only_seen, ONLY_SEEN, given if reading.counted else 1.0))
+    off = ((given < reading.low) | (given > reading.high)) & ~only_seen
+    if not off.any():
+        return ReadRows(rows, rejects, [], wild_times)
+    reason = f"rating outside {reading.low:g} to {reading.high:g}" if reading.high < np.inf else "negative count"
+    strays = Rejects.of(rows.users.take(off).text(), rows.items.take(off).text(), pa.array(given[off]), reason)
+    return ReadRows(rows.take(~off), [*rejects, strays], [strays.counted()], wild_times)
+
+
+def clean(screened: Screened, settings: Settings, divide: Divide | None = None) -> Cleaned:
+    merged = screened.blocks.map(partial(_clean, screened.reading.implicit, divide))
+    reports_totals = merged.runtime.blocks <= _TOTALS_REPORTED_UP_TO
+    blocks, summaries = merged.keep(attrgetter("summary") if reports_totals else _summary_without_totals)
+
+    rejects = screened.rejects + [group for summary in summaries for group in summary.off_scale]
+    reasons = count_rejected(rejects, screened.rows, settings.input.max_rejected)
+    for reason, count in reasons.items():
+        log.warning("Set aside %s row(s): %s", f"{count:,}", reason)
+    if wild := sum(summary.wild_times for summary in summaries):
+        log.warning("%s row(s) have a time thousands of years away, and are read as having none", f"{wild:,}")
+    account = RowAccount(
+        read=screened.rows,
+        duplicates=sum(summary.repeats for summary in summaries),
+        reasons=reasons,
+        rejected=Table(blocks, _rejected_rows, REJECTED, sum(reasons.values())) if reasons else None,
+        spread=Spread.joined(summary.spread for summary in summaries),
+    )
+    user_kind = IdKind.of(screened.user_type, (summary.odd_user for summary in summaries))
+    item_kind = IdKind.of(screened.item_type, (summary.odd_item for summary in summaries))
+    return Cleaned(blocks, summaries, account, screened.reading, user_kind, item_kind)
+
+
+def _clean(adds_up: bool, divide: Divide | None, block: ReadRows) -> CleanBlock:
+    rows, held_out = block.rows, None
+    if divide:
+        held = divide(rows)
+        rows, held_out = rows.take(~held), merge(rows.take(held), add=adds_up)[0]
+    kept, values = merge(rows, add=adds_up)
+    history = kept.history
+    summary = BlockSummary(
+        users=len(history),
+        users_without_ratings=int(np.count_nonzero(history.counts == 0)),
+        seen=history.seen.nnz,
+        moments=Moments.of(values),
+        spread=Spread.of(values),
+        timed=history.times is not None and bool(np.isfinite(history.times).any()),
+        odd_user=ids.first_odd(history.user_ids),
+        odd_item=ids.first_odd(kept.item_ids),
+        repeats=len(block.rows) - history.pairs - (held_out.history.pairs if held_out else 0),
+        wild_times=block.wild_times,
+        off_scale=block.off_scale,
+        totals=ItemTotals.of(kept.item_ids, history.ratings.indices, values),
+    )
+    return CleanBlock(kept, held_out, block.rejects, summary)
+
+
+def _summary_without_totals(block: CleanBlock) -> BlockSummary:
+    return replace(block.summary, totals=None)
+
+
+def _totals_by_item(blocks: int, block: CleanBlock) -> Iterator[tuple[int, ItemTotals]]:
+    assert block.summary.totals is not None
+    return block.summary.totals.by_block(blocks)
+
+
+def _rejected_rows(block: CleanBlock) -> Iterator[Columns]:
+    return (rejects.columns() for rejects in block.rejects)

@@ -1,1 +1,0 @@
-"""Tables in; checked, de-duplicated and numbered blocks out."""

@@ -1,0 +1,1 @@
+"""Sources, text files, storage and the session."""

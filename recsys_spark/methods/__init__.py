@@ -1,0 +1,1 @@
+"""One file for each value of `recommend.method`, and what they share."""

@@ -1,0 +1,155 @@
+"""The interface between methods and lists. A scorer is built on the driver and travels to every task."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_matrix
+
+from recsys_spark.config.settings import Method
+from recsys_spark.data.history import History, UserBlock, UserFactors
+from recsys_spark.kernels.arrays import batches, with_data
+from recsys_spark.kernels.topn import Ranked, strike_out, top_n
+
+SOURCES = (*get_args(Method), "item_mean", "user_mean", "global_mean")
+
+
+def source_code(name: str) -> int:
+    return SOURCES.index(name)
+
+
+def source_names(codes: np.ndarray) -> pa.Array:
+    return pa.array(SOURCES).take(codes)
+
+
+@dataclass(frozen=True)
+class Users:
+    """Some of a block's known users."""
+
+    block: UserBlock
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Users":
+        return replace(self, rows=self.rows[which])
+
+    def factors(self, component: str) -> np.ndarray:
+        return np.asarray(self.block.of(component, UserFactors).factors[self.rows])
+
+    def bias(self, component: str) -> np.ndarray:
+        return np.asarray(self.block.of(component, UserFactors).bias[self.rows])
+
+    @cached_property
+    def ratings(self) -> csr_matrix:
+        return self.block.history.ratings[self.rows]
+
+    @property
+    def history(self) -> History:
+        return self.block.history.take(self.rows)
+
+    @property
+    def met(self) -> csr_matrix:
+        """Users × items: 1 for each item that was rated, or only seen."""
+        rated, seen = with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)), self.block.history.seen[self.rows]
+        return rated + seen if seen.nnz else rated
+
+
+class Limits(NamedTuple):
+    allowed: np.ndarray  # for each item
+    excluded: csr_matrix  # users × items
+
+    def for_rows(self, which: np.ndarray | slice) -> "Limits":
+        return Limits(self.allowed, self.excluded[which])
+
+
+class TopN(NamedTuple):
+    """As `Ranked`, with the source of each item."""
+
+    items: np.ndarray
+    scores: np.ndarray
+    sources: np.ndarray
+
+    @classmethod
+    def of(cls, ranked: Ranked, source: str) -> "TopN":
+        return cls(*ranked, np.full(ranked.columns.shape, source_code(source), np.uint8))
+
+    @classmethod
+    def empty(cls, rows: int, n: int) -> "TopN":
+        return cls.of(Ranked.empty(rows, n), SOURCES[0])
+
+    @classmethod
+    def side_by_side(cls, *lists: "TopN") -> "TopN":
+        return cls(*map(np.hstack, zip(*lists, strict=True)))
+
+    def put(self, rows: np.ndarray | slice, other: "TopN") -> None:
+        self.items[rows], self.scores[rows], self.sources[rows] = other
+
+    def for_rows(self, which: np.ndarray | slice) -> "TopN":
+        return TopN(*(values[which] for values in self))
+
+    def at(self, places: np.ndarray) -> "TopN":
+        """For each row, the entries at these places; a place of −1 is empty."""
+        rows, blank = np.arange(len(places))[:, None], TopN.empty(1, 1)
+        return TopN(
+            *(np.where(places < 0, none, values[rows, places]) for values, none in zip(self, blank, strict=True))
+        )
+
+    def first_distinct(self, n: int) -> "TopN":
+        """Each row's first n different items."""
+        by_item = np.argsort(self.items, axis=1, kind="stable")
+        ordered = np.take_along_axis(self.items, by_item, axis=1)
+        usable = np.zeros(self.items.shape, bool)
+        np.put_along_axis(usable, by_item, np.diff(ordered, axis=1, prepend=-1) > 0, axis=1)
+        places = np.argsort(~usable, axis=1, kind="stable")[:, :n]
+        return self.at(np.where(np.take_along_axis(usable, places, axis=1), places, -1))
+
+
+class Scorer(ABC):
+    source: str
+    rates = False  # whether `predict` gives ratings
+
+    @abstractmethod
+    def scores(self, users: Users) -> np.ndarray:
+        """(users, items) float32, a fresh array. Higher is better."""
+
+    def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
+        """Each user's n best within the limits; fewer where the method has no more to say."""
+        best = Ranked.empty(len(users), n)
+        barred = np.flatnonzero(~limits.allowed)
+        for batch in batches(len(users), len(limits.allowed)):
+            scores = strike_out(self.scores(users[batch]), limits.excluded[batch])
+            scores[:, barred] = -np.inf
+            best.put(batch, top_n(scores, n))
+        return TopN.of(best, self.source)
+
+    def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Unclipped predictions and their source codes, for the i-th user and the i-th item."""
+        raise NotImplementedError
+
+    def knows(self) -> np.ndarray | bool:
+        """The items of which `predict` knows anything."""
+        return True
+
+    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        """(items, the one user's history): what each of the user's own items adds to each score."""
+        return np.zeros((len(items), user.ratings.nnz))
+
+
+@dataclass(frozen=True)
+class Hybrid(Scorer):
+    members: list[Scorer]
+
+    def scores(self, users: Users) -> np.ndarray:
+        raise NotImplementedError("only a weighted hybrid has one score for every item")
+
+    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        credits = super().credits(user, items, sources)
+        for member in self.members:
+            if (own := sources == source_code(member.source)).any():
+                credits[own] = member.credits(user, items[own], sources[own])
+        return credits

@@ -1,0 +1,177 @@
+"""The weighted hybrid: a sum of its members' scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from recsys_spark.components.features import Features
+from recsys_spark.components.model import FittedModel, Needs
+from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry, with_data
+from recsys_spark.kernels.topn import ProductSearch, Ranked, largest_by_row
+from recsys_spark.methods.hybrid_weights import USUAL_WEIGHTS, HybridWeights
+from recsys_spark.methods.members import member_weights, needs_of
+from recsys_spark.methods.method import Method
+from recsys_spark.methods.registry import method_named
+from recsys_spark.methods.scorers import FactorScorer, SparseScorer, best_positive, comparable, stretch_factor
+from recsys_spark.methods.scoring import Hybrid, Limits, Scorer, TopN, Users, source_code
+
+_USERS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Weighted(Hybrid):
+    """Predicted ratings are blended as they are. Beside any other score, all are made comparable first."""
+
+    source = "weighted"
+
+    weights: np.ndarray
+    items: int
+
+    @property
+    def rates(self) -> bool:  # type: ignore[override]
+        return any(member.rates for member in self.members)
+
+    @property
+    def _all_rate(self) -> bool:
+        return all(member.rates for member in self.members)
+
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        return self._shared_out(self.weights)
+
+    @cached_property
+    def _rating_shares(self) -> np.ndarray:
+        return self._shared_out(self.weights * [member.rates for member in self.members])
+
+    def _shared_out(self, weights: np.ndarray) -> np.ndarray:
+        """(members, items): a member that knows nothing of an item leaves its weight to those that do."""
+        known = weights[:, None] * np.array([np.broadcast_to(member.knows(), self.items) for member in self.members])
+        shares = np.where(known.any(axis=0), known, weights[:, None])
+        return (shares / shares.sum(axis=0)).astype(F32)
+
+    def scores(self, users: Users) -> np.ndarray:
+        total = np.zeros((len(users), self.items), F32)
+        for member, share in zip(self.members, self._shares, strict=True):
+            scores = member.scores(users) if self._all_rate else comparable(member.scores(users))[0]
+            scores *= share
+            total += scores
+        return total
+
+    def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
+        """The members' products are joined into one, of which a search can skip much."""
+        if not len(users) or not all(isinstance(member, FactorScorer | SparseScorer) for member in self.members):
+            return super().shortlist(users, n, limits)
+        keys = [_keys(member, self.items) for member in self.members]
+        centres = [own.mean(axis=0, dtype=np.float64) for own in keys]
+        joined = np.hstack([own * share[:, None] for own, share in zip(keys, self._shares, strict=True)])
+        highest = np.array([self._highest(member, users) for member in self.members])
+        varying = np.concatenate([np.ptp(own, axis=0) > 0 for own in keys])
+        best, search = Ranked.empty(len(users), n), None
+        for batch in np.split(np.arange(len(users)), range(_USERS_AT_ONCE, len(users), _USERS_AT_ONCE)):
+            queries, bonus = self._terms(users[batch], centres, highest[:, batch])
+            has_vector = queries[:, varying].any(axis=1)
+            if has_vector.any():
+                search = search or _JoinedSearch(joined, queries[has_vector], limits.allowed)
+                best.put(
+                    batch[has_vector],
+                    search.best(queries[has_vector], n, limits.excluded[batch[has_vector]], bonus[has_vector]),
+                )
+            if (
+                not has_vector.all()
+            ):  # all items but those of the sparse rest tie, and would be listed in the order of ids
+                rest, shifts = bonus[~has_vector], queries[~has_vector].any(axis=0)
+                rest.data += row_dots(
+                    queries[~has_vector][:, shifts][row_of_entry(rest)], joined[:, shifts][rest.indices]
+                )
+                best.put(batch[~has_vector], best_positive(rest, n, limits.for_rows(batch[~has_vector])))
+        return TopN.of(best, self.source)
+
+    def _highest(self, member: Scorer, users: Users) -> np.ndarray:
+        """Each user's best score of all, where `_terms` needs it and cannot see it."""
+        if self._all_rate or isinstance(member, SparseScorer):
+            return np.zeros(len(users), F32)
+        unlimited = Limits(np.ones(self.items, bool), csr_matrix((len(users), self.items), dtype=F32))
+        return member.shortlist(users, 1, unlimited).scores[:, 0]
+
+    def _terms(self, users: Users, centres: list[np.ndarray], highest: np.ndarray) -> tuple[np.ndarray, csr_matrix]:
+        """`scores`, as queries for the joined keys and a sparse rest."""
+        queries, bonus = [], csr_matrix((len(users), self.items), dtype=F32)
+        for member, share, centre, best in zip(self.members, self._shares, centres, highest, strict=True):
+            query = _queries(member, users)
+            rest = member.sparse_scores(users) if isinstance(member, SparseScorer) else None
+            if not self._all_rate:
+                mean = query @ centre if rest is None else rest @ np.full(self.items, 1 / self.items, F32)
+                factor = stretch_factor((best if rest is None else _row_maxima(rest)) - mean).astype(F32)
+                query[:, -1] -= mean
+                query *= factor[:, None]
+                if rest is not None:
+                    bonus += with_data(rest, rest.data * factor[row_of_entry(rest)] * share[rest.indices])
+            queries.append(query)
+        return np.hstack(queries), bonus
+
+    def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        pairs = zip(self.members, self._rating_shares, strict=True)
+        values = sum(member.predict(users, items)[0] * share[items] for member, share in pairs if member.rates)
+        return np.asarray(values), np.full(len(items), source_code(self.source), np.uint8)
+
+    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        credits = np.zeros((len(items), user.ratings.nnz))
+        for member, share in zip(self.members, self._shares, strict=True):
+            factor = 1 if self._all_rate else comparable(member.scores(user))[1]
+            credits += member.credits(user, items, sources) * share[items, None] * factor
+        return credits
+
+
+def _row_maxima(scores: csr_matrix) -> np.ndarray:
+    """SciPy's own would sort every row first."""
+    return np.asarray(np.maximum(largest_by_row(scores, 1).scores[:, 0], 0))
+
+
+def _keys(member: Scorer, items: int) -> np.ndarray:
+    """A member's score is query·key, plus its sparse scores. The last key is 1, so a query can shift all scores."""
+    own = [member.factors, member.means] if isinstance(member, FactorScorer) else []
+    return np.column_stack([*own, np.ones(items)]).astype(F32)
+
+
+def _queries(member: Scorer, users: Users) -> np.ndarray:
+    if not isinstance(member, FactorScorer):
+        return np.zeros((len(users), 1), F32)
+    return np.column_stack([users.factors(member.component), np.ones(len(users), F32), users.bias(member.component)])
+
+
+class _JoinedSearch:
+    """A search whose keys are centred, and scaled as the queries are: otherwise their lengths would bound nothing."""
+
+    def __init__(self, keys: np.ndarray, typical_queries: np.ndarray, allowed: np.ndarray) -> None:
+        self._centre = keys.mean(axis=0, dtype=np.float64).astype(F32)
+        self._scale = np.abs(typical_queries).mean(axis=0) + F32(1e-6)
+        keys = (keys - self._centre) * self._scale
+        self._search = ProductSearch(keys, np.zeros(len(keys), F32), allowed)
+
+    def best(self, queries: np.ndarray, n: int, excluded: csr_matrix, bonus: csr_matrix) -> Ranked:
+        items, scores = self._search.best(queries / self._scale, n, excluded, bonus)
+        return Ranked(items, scores + (queries @ self._centre)[:, None])
+
+
+def _weights(model: FittedModel) -> dict[str, float]:
+    learned = model.settings.hybrid.weights == "learned"
+    weights = model[HybridWeights].weights if learned else member_weights(model, USUAL_WEIGHTS)
+    return {name: weight for name, weight in weights.items() if weight}
+
+
+def needs(model: FittedModel) -> Needs:
+    yield Features
+    if model.settings.hybrid.weights == "learned":
+        yield HybridWeights
+    yield from needs_of(model, map(method_named, _weights(model)))
+
+
+def scorer(model: FittedModel) -> Weighted:
+    weights = _weights(model)
+    members = [method_named(name).scorer(model) for name in weights]
+    return Weighted(members, np.array([*weights.values()]), len(model.data.catalog))
+
+
+METHOD = Method(scorer, needs, predicts=True)

@@ -1,0 +1,119 @@
+"""A model from its description and its tables, in the blocks of any runtime."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_matrix
+
+from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source
+from recsys_spark.blocks.table import from_column
+from recsys_spark.components.model import Component, FittedModel, Stored
+from recsys_spark.config.settings import Settings
+from recsys_spark.data import ids
+from recsys_spark.data.dataset import Catalog, Dataset
+from recsys_spark.data.history import History, UserBlock
+from recsys_spark.errors import InputError
+from recsys_spark.io.collecting import collect_table
+from recsys_spark.kernels.arrays import F32, split_by
+from recsys_spark.methods.registry import METHOD_NAMES, method_named
+from recsys_spark.store.description import Description, is_by_item, user_table_of
+
+Tables = Callable[[str], Source]  # by name
+
+
+def restore_items(description: Description, tables: Tables) -> tuple[Catalog, dict[str, Component]]:
+    """The catalogue, and each component without its users."""
+    held = {
+        name: _in_text_order(collect_table(tables(name)), "item_id") for name in description.tables if is_by_item(name)
+    }
+    stats = held["catalog"]
+    for name, table in held.items():
+        _require_same_ids(name, table["item_id"], stats["item_id"])
+    given = held["item_table"].drop_columns("item_id") if "item_table" in held else None
+    catalog = Catalog(ids.as_text(stats["item_id"]), stats["count"].to_numpy(), stats["mean"].to_numpy(), given)
+
+    kinds, components = {kind.name: kind for kind in _component_kinds()}, {}
+    for name, layout in description.parts.items():
+        if name not in kinds:
+            raise InputError(f"The model has a component {name!r} that this release lacks. Upgrade recsys-spark.")
+        items = {
+            column: from_column(held[description.item_table_of(name, column)][column].combine_chunks(), width)
+            for column, width in layout.item.items()
+        }
+        facts = {key: value for key, value in layout.facts.items() if key != "settings"}
+        components[name] = kinds[name].from_stored(Stored(items, facts))
+    return catalog, components
+
+
+def restore(description: Description, tables: Tables, runtime: Runtime, settings: Settings) -> FittedModel:
+    catalog, components = restore_items(description, tables)
+    stats, trained_with = (
+        description.facts,
+        {n: part.facts.get("settings", {}) for n, part in description.parts.items()},
+    )
+
+    def dealt(table: str) -> Blocks[pa.Table | None]:
+        return runtime.deal(tables(table), partial(_by_block, runtime.blocks))[0].map(_joined)
+
+    users = dealt("history").map(partial(_history, len(catalog), stats.timed))
+    model = FittedModel(Dataset(catalog, stats), users, settings, components, trained_with)
+    for name, component in components.items():
+        if (no_users := component.no_users(model)) is not None:
+            add = partial(_with_arrays, name, no_users, description.parts[name].user)
+            users = users.zip(dealt(user_table_of(name, stats.implicit))).map(add)
+    return replace(model, users=users.keep(_size)[0])
+
+
+def _component_kinds() -> Iterator[type[Component]]:
+    for name in METHOD_NAMES:
+        method_named(name)  # importing a method defines the components that it needs
+    return iter(Component.__subclasses__())
+
+
+def _in_text_order(table: pa.Table, column: str) -> pa.Table:
+    return table.take(ids.text_order(ids.as_text(table[column])))
+
+
+def _require_same_ids(table: str, found: pa.Array, expected: pa.Array) -> None:
+    if not ids.as_text(found).equals(ids.as_text(expected)):
+        raise InputError(f"The model is damaged: the ids of {table} are not its own. Restore it, or train again.")
+
+
+def _by_block(blocks: int, table: pa.Table) -> tuple[Addressed[pa.Table], None]:
+    by_block = split_by(ids.block_of(ids.as_text(table["user_id"]), blocks), blocks)
+    return ((block, table.take(rows)) for block, rows in enumerate(by_block) if len(rows)), None
+
+
+def _joined(pieces: list[pa.Table]) -> pa.Table | None:
+    return _in_text_order(pa.concat_tables(pieces), "user_id") if pieces else None
+
+
+def _history(items: int, timed: bool, table: pa.Table | None) -> UserBlock:
+    nothing = csr_matrix((0 if table is None else len(table), items), dtype=F32)
+    if table is None:
+        return UserBlock(History(pa.array([], pa.string()), nothing, nothing, np.empty(0) if timed else None))
+    columns = {name: table[name].combine_chunks() for name in table.column_names}
+    seen = from_column(columns["seen"], items) if "seen" in columns else nothing  # format 1 has none
+    times = columns["times"].flatten().to_numpy(zero_copy_only=False) if timed else None
+    return UserBlock(History(ids.as_text(table["user_id"]), from_column(columns["ratings"], items), seen, times))
+
+
+def _with_arrays(
+    component: str, no_users: Any, widths: dict[str, int | None], both: tuple[UserBlock, pa.Table | None]
+) -> UserBlock:
+    block, table = both
+    _require_same_ids(
+        f"{component}'s users", pa.array([]) if table is None else table["user_id"], block.history.user_ids
+    )
+    if table is None:
+        return block.with_arrays(component, no_users)
+    columns = {name: from_column(table[name].combine_chunks(), width) for name, width in widths.items()}
+    return block.with_arrays(component, replace(no_users, **columns))
+
+
+def _size(block: UserBlock) -> int:
+    return len(block.history)
