@@ -47,7 +47,7 @@ docs: $(READY)
 	$(BIN)/python -m recsys_spark.config.page > docs/settings.md
 
 benchmark: $(READY)
-	$(BIN)/python -m benchmarks.compare warm process accuracy
+	$(BIN)/python -m benchmarks.compare warm process bytes accuracy
 
 # Needs uv.
 lock:

@@ -5,8 +5,8 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
+from recsys_spark.components.classic import START_SIZE
 from recsys_spark.kernels.hashing import hash_text, random_vectors
-from recsys_spark.models.classic import START_SIZE
 
 
 def solve_rows(ratings, other, penalty):

@@ -6,11 +6,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import mllib
+from benchmarks import cluster, mllib
 from benchmarks.generate import generate
 from recsys_spark import Recommender
 from recsys_spark.config import loading
@@ -25,7 +25,11 @@ GENERATED = {
     "many-users": {"ratings": 4_500_000, "users": 2_500_000, "items": 4_000},
 }
 _BIN = Path(sys.executable).parent
-_ENVIRONMENT = {"PATH": f"{_BIN}{os.pathsep}{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+_ENVIRONMENT = {
+    "PATH": f"{_BIN}{os.pathsep}{os.environ['PATH']}",
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "PYTHONPATH": str(ROOT),
+}
 
 
 class Data(NamedTuple):
@@ -74,13 +78,19 @@ def command(name, settings=None, submit=None, **paths):
     return [*start, *flags, *(f"--set={key}={json.dumps(value)}" for key, value in (settings or {}).items())]
 
 
+def submit_like_mllib(master):
+    """The start of a command line with MLlib's best settings."""
+    settings = [f"--conf={key}={value}" for key, value in mllib.at_its_best(master).items()]
+    return ["env", "OPENBLAS_NUM_THREADS=1", "spark-submit", "--master", master, *settings]
+
+
 def process(line, watch=None):
-    """Run a command line to its end, calling watch(its process id) twice a second. Returns its seconds."""
+    """Run a command line to its end, calling watch() twice a second. Returns its seconds."""
     with tempfile.TemporaryFile("w+") as printed:
         start = time.monotonic()
         running = subprocess.Popen(list(map(str, line)), stdout=printed, stderr=printed, env=os.environ | _ENVIRONMENT)
         while watch is not None and running.poll() is None:
-            watch(running.pid)
+            watch()
             time.sleep(0.5)
         if running.wait():
             printed.seek(0)
@@ -89,13 +99,13 @@ def process(line, watch=None):
 
 
 class PeakMemory(dict):
-    """The highest resident megabytes of any Python driver and worker below a process. Linux only."""
+    """The highest resident megabytes of any Python driver and worker that this process has started. Linux only."""
 
-    def __call__(self, pid):
+    def __call__(self, pid="self"):
         with suppress(OSError, IndexError):  # the process may just have ended
             folder = Path(f"/proc/{pid}")
             line = (folder / "cmdline").read_text()
-            if "python" in (folder / "exe").resolve().name:
+            if pid != "self" and "python" in (folder / "exe").resolve().name:
                 role = "worker" if "pyspark.daemon" in line else "driver"
                 peak = int((folder / "status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
                 self[role] = max(self.get(role, 0), round(peak))
@@ -113,9 +123,12 @@ def row(*cells):
 
 
 def perform(works, parser):
-    """Do the works that the command line names. Each gets the options and a scratch folder."""
+    """Do the works that the command line names. Each gets the options, with `master` among them, and a scratch folder."""
     parser.add_argument("work", nargs="+", choices=works)
+    parser.add_argument("--local", action="store_true", help="a local master, in place of the standalone cluster")
     options = parser.parse_args()
     for name in options.work:
         with tempfile.TemporaryDirectory() as scratch:
-            works[name](options, Path(scratch))
+            running = nullcontext(f"local[{mllib.CORES}]") if options.local else cluster.standalone(Path(scratch))
+            with running as options.master:
+                works[name](options, Path(scratch))

@@ -2,14 +2,11 @@
 
 import argparse
 
-from benchmarks import harness
+from benchmarks import harness, mllib
 from benchmarks.harness import command, drain, process, row, timed
 from recsys_spark import Recommender, RecommenderModel
 from recsys_spark.config import loading
-from recsys_spark.models.registry import possible_methods
-from recsys_spark.io.session import local_session
-
-SUBMIT = ["--master", "local[*]", "--conf", "spark.ui.enabled=false"]
+from recsys_spark.methods.registry import METHOD_NAMES, method_named
 
 
 def commands(options, scratch, submit=None):
@@ -25,13 +22,19 @@ def commands(options, scratch, submit=None):
         )
 
 
+def submitted(options, scratch):
+    commands(options, scratch, ["--master", options.master])
+
+
 def api(options, scratch):
-    """Each method's time includes training whatever the methods above it did not need."""
-    spark = local_session()
+    """Each method's time includes training whatever `fit` had no need of."""
+    spark = mllib.session(options.master)
     train, test, items = (path and spark.read.parquet(str(path)) for path in harness.data(options.data))
     seconds, model = timed(Recommender(loading.from_pairs(options.set)).fit, train, items)
     row("fit", seconds)
-    choices = {method: {"recommend.method": method} for method in possible_methods(model._model)}
+    choices = {
+        method: {"recommend.method": method} for method in METHOD_NAMES if method_named(method).suits(model._model)
+    }
     choices |= {
         f"item_based, {name}": {"recommend.method": "item_based", "item_based.similarity": name}
         for name in ("cosine", "distance")
@@ -57,4 +60,4 @@ if __name__ == "__main__":
     parser.add_argument("--data", default="9m", help=harness.data.__doc__)
     parser.add_argument("--commands", nargs="+", help="only these; those that need a model must come after run")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting")
-    harness.perform({"api": api, "cli": commands, "submit": lambda *given: commands(*given, SUBMIT)}, parser)
+    harness.perform({"api": api, "cli": commands, "submit": submitted}, parser)

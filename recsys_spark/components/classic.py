@@ -55,6 +55,8 @@ class ClassicSolver(Solver[ClassicSums]):
 
 
 class Classic(Objective[np.ndarray, ClassicSums]):
+    momentum = 0.55  # under a small λ, less leaves the cost behind that of solving items exactly
+
     def __init__(self, data: Dataset, settings: Settings) -> None:
         model = settings.model
         self.means = data.item_means(model.mean_damping)

@@ -26,6 +26,7 @@ FOLD_IN_STEPS = 60  # enough to converge
 
 _STEPS_FROM_ZERO = 2  # beyond `model.steps`, since no user starts from the last sweep's answer
 _SWEEPS_FOR_A_FURTHER_STEP = 10  # long training must end at the true minimum, so users are solved ever more exactly
+_STEPS_OF_THE_LAST_PASS = 4  # further ones, since its users are the ones that are published
 _MOMENTUM_FROM_SWEEP = 4
 _SHORTER_STEPS = (1 / 2, 1 / 8)
 _ROUNDING = 2e-7  # of a cost that was summed from float32
@@ -150,8 +151,9 @@ class Sweeps(Generic[State, Sums]):
     def _evaluate(self, state: State, sweep: int, *, keep_users: bool = False) -> _Point[State]:
         objective, users = self._objective, None
         steps = self._model.settings.model.steps + _STEPS_FROM_ZERO + max(sweep - 1, 0) // _SWEEPS_FOR_A_FURTHER_STEP
+        steps += _STEPS_OF_THE_LAST_PASS if keep_users else 0
         with np.errstate(over="ignore", invalid="ignore"):  # a cost that is not finite is dealt with above
-            if not all(np.isfinite(leaf).all() for leaf in leaves(state)):
+            if not all(np.isfinite(leaf).all() for leaf in leaves(state) if np.ndim(leaf)):
                 return _Point(state, np.nan, np.nan)
             solver = objective.solver(state, steps)
             if keep_users:
@@ -177,7 +179,7 @@ class Sweeps(Generic[State, Sums]):
 
 
 def _part_way(share: float, start: Any, end: Any) -> Any:
-    return start + share * (end - start)
+    return (1 - share) * start + share * end
 
 
 def _sums(solver: Solver[Sums], block: PackedBlock) -> Sums:

@@ -32,6 +32,7 @@ class Posterior:
     user_prior: Prior
     item_prior: Prior
     noise: float  # its precision
+    item_divergence: float = np.inf  # from the prior under which they were solved; unknown until they have been
 
 
 @dataclass(frozen=True)
@@ -138,34 +139,37 @@ class Variational(Objective[Posterior, VariationalSums]):
         return VariationalSolver(self._data.stats, state.mean, state.variance, state.user_prior, state.noise, steps)
 
     def cost(self, state: Posterior, sums: VariationalSums) -> float:
-        """The negative evidence bound. It is infinite at the start, where the items have no variance."""
-        if not state.variance.all():
-            return np.inf
-        rated = self._data.catalog.counts > 0  # the others are their prior
-        expected = self.expected_items(state.item_prior)
-        items = state.item_prior.divergence(state.mean[rated], state.variance[rated], expected[rated])
+        """The negative evidence bound."""
         misfit = (state.noise * sums.error - self._data.stats.ratings * np.log(state.noise / 2 / np.pi)) / 2
-        return float(misfit + sums.divergence + items)
+        return float(misfit + sums.divergence + state.item_divergence)
 
     def step(self, state: Posterior, sums: VariationalSums) -> Posterior:
         assert sums.users is not None and sums.items is not None
         counts, prior, items = self._data.catalog.counts, state.item_prior, sums.items
-        learned_noise = (self._data.stats.ratings + 1) / (sums.error + 1)
-        # The errors of the starting values say nothing of the noise.
-        noise = learned_noise if state.variance.all() else state.noise
+        noise = state.noise
         traits = prior.traits(self._interest, counts)
         ridge, expected = prior.precision / F32(noise), prior.mean(traits, self._content)
         squares = np.column_stack([counts.astype(F32), items.squares])
         variances = np.column_stack([np.zeros(len(counts), F32), items.variances])
 
-        downhill = items.downhill - variances * state.mean + ridge * (expected - state.mean)
+        by_ratings = items.downhill - variances * state.mean
+        downhill = by_ratings + ridge * (expected - state.mean)
         lengths = np.sqrt(items.gram.diagonal()) + 1e-12
         correlation = (items.gram / np.outer(lengths, lengths)).astype(F32)
-        mean = state.mean + correlated_step(downhill, counts, squares, correlation, variances + ridge)
+        step = correlated_step(downhill, counts, squares, correlation, variances + ridge)
+        mean = state.mean + step
         information = F32(noise) * (squares + variances)
         variance = 1 / (information + prior.precision)
         item_sums = PriorSums.of(traits, self._content, mean, variance, expected, information * variance)
-        return Posterior(mean, variance, state.user_prior.learned(sums.users), prior.learned(item_sums), noise)
+
+        # The noise is learned from the error that is expected after this step, and so does not lag a sweep behind.
+        scaled = step * np.sqrt(squares)
+        change = scaled @ correlation * scaled + variances * np.square(step) - 2 * step * by_ratings
+        change += (variance - state.variance) * (squares + variances)
+        error = max(sums.error + float(change.sum(dtype=np.float64)), sums.error / 2)
+        learned_noise = (self._data.stats.ratings + 1) / (error + 1)
+        priors = state.user_prior.learned(sums.users), prior.learned(item_sums)
+        return Posterior(mean, variance, *priors, learned_noise, prior.divergence(mean, variance, expected))
 
     def bytes_of_sums(self, state: Posterior) -> int:
         return 3 * state.mean.nbytes
