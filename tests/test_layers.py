@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 
 from tests.helpers import ROOT
@@ -52,3 +54,12 @@ def test_imports_have_no_cycle():
 def test_the_kernels_know_no_spark():
     used = {name for module, imported in IMPORTS.items() if layer(module) == "kernels" for name in imported}
     assert not any(name.startswith("pyspark") for name in used)
+
+
+def test_scoring_loads_no_spark():
+    modules = [module for module in IMPORTS if layer(module) in ("methods", "lists", "kernels")]
+    script = "".join(f"import {module}; assert 'pyspark' not in sys.modules, '{module}'\n" for module in modules)
+    done = subprocess.run(
+        [sys.executable, "-c", f"import sys\n{script}"], cwd=ROOT, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr

@@ -16,8 +16,8 @@ def used(model):
     data = model.data
     return {
         (user, data.catalog.ids[item].as_py()): float(value)
-        for block in data.engine.read(data.history)
-        for user, row in zip(block["user_id"].to_pylist(), block["ratings"], strict=True)
+        for block in model.users.collect()
+        for user, row in zip(block.history.user_ids.to_pylist(), block.history.ratings, strict=True)
         for item, value in zip(row.indices, row.data, strict=True)
     }
 
@@ -42,7 +42,7 @@ def test_the_latest_rating_wins_and_without_times_repeats_are_averaged(order):
     rows = [(1, 1, 1.0, 10), (1, 1, 5.0, 20), (1, 1, 2.0, None), (2, 1, 2.0, 5), (2, 1, 3.0, 5)][order]
     model = prepared(rated(*rows))
     assert used(model) == {("1", "1"): 5, ("2", "1"): 2.5}
-    assert model.data.intake.counts() == {"read": 5, "used": 2, "duplicates": 3, "rejected": 0}
+    assert model.data.account.counts() == {"read": 5, "used": 2, "duplicates": 3, "rejected": 0}
     assert used(prepared(rated(*rows).drop(columns="timestamp")))["1", "1"] == pytest.approx(8 / 3)
 
 
@@ -52,10 +52,10 @@ def test_unusable_rows_are_set_aside_and_change_nothing_else():
     bad = {"user_id": [None, 1, 999, 999, int(first.user_id)], "item_id": [1, None, 1, 999, int(first.item_id)]}
     bad |= {"rating": [3, 3, np.nan, np.inf, 99], "timestamp": [late] * 5}
     model = fit(pa.concat_tables([arrow(RATINGS), pa.table(bad)]), blocks=2)
-    assert model.data.intake.reasons == dict.fromkeys(
+    assert model.data.account.reasons == dict.fromkeys(
         ["missing user_id", "missing item_id", "missing rating", "infinite rating", "rating outside 0.5 to 5"], 1
     )
-    assert len(model.data.intake.rejected.collect()) == 5
+    assert len(model.data.account.rejected.collect()) == 5
     pd.testing.assert_frame_equal(lists(model), lists(fit(RATINGS, blocks=2)))
 
 
@@ -81,8 +81,8 @@ def test_many_unusable_rows_stop_the_run(value, message):
     ],
 )
 def test_the_scale_keeps_rare_ratings_and_drops_strays(values, scale):
-    facts = prepared(rated(*[(n, n % 3, float(value)) for n, value in enumerate(values)])).data.facts
-    assert (facts.low, facts.high, facts.implicit) == (*scale, False)
+    stats = prepared(rated(*[(n, n % 3, float(value)) for n, value in enumerate(values)])).data.stats
+    assert (stats.low, stats.high, stats.implicit) == (*scale, False)
 
 
 @pytest.mark.parametrize(
@@ -133,5 +133,5 @@ def test_every_row_is_used_or_merged_or_rejected(data, any_id, blocks):
         expected[tuple(map(str, pair))] = np.mean([row[2] for row in good if row[:2] == pair and row[3] == latest])
     assert used(model) == pytest.approx(expected)
     counts = {"read": len(rows), "used": len(expected), "duplicates": len(good) - len(expected)}
-    assert model.data.intake.counts() == counts | {"rejected": len(rows) - len(good)}
+    assert model.data.account.counts() == counts | {"rejected": len(rows) - len(good)}
     assert set(stored(model, "history").user_id) == {row[0] for row in good}

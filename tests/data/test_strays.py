@@ -9,8 +9,8 @@ import pytest
 
 from recsys_spark import InputError
 from recsys_spark.io.names import PROBLEM
+from tests.data.test_unrated import column, evenly
 from tests.helpers import prepared
-from tests.ingest.test_unrated import column, evenly
 
 NOW = 1_700_000_000
 SECONDS = NOW + 1000 * np.arange(200)
@@ -19,8 +19,8 @@ SECONDS = NOW + 1000 * np.arange(200)
 def read_times(times):
     """In the order of the rows."""
     users = [f"{row:05}" for row in range(len(times))]
-    data = prepared(pa.table({"user_id": users, "item_id": [1] * len(times), "timestamp": times})).data
-    return next(data.engine.read(data.history))["times"]
+    model = prepared(pa.table({"user_id": users, "item_id": [1] * len(times), "timestamp": times}))
+    return model.users.first().history.times
 
 
 @pytest.mark.parametrize("stray", [-1, 0, 0.5, 2.5, 1e9])
@@ -30,14 +30,14 @@ def test_one_stray_does_not_turn_quantities_into_ratings(stray):
 
 
 def test_one_huge_value_does_not_turn_ratings_into_counts():
-    facts = prepared(column(evenly(0, 10, 4) | {5000: 1})).data.facts
-    assert (facts.implicit, facts.high) == (False, 10)
+    stats = prepared(column(evenly(0, 10, 4) | {5000: 1})).data.stats
+    assert (stats.implicit, stats.high) == (False, 10)
 
 
 @pytest.mark.parametrize("stray", [-1, 2])
 def test_one_stray_does_not_turn_clicks_into_ratings(stray):
     data = prepared(column({1: 2000, stray: 1})).data
-    assert (data.facts.implicit, data.intake.rejected.count) == (True, 1)
+    assert (data.stats.implicit, data.account.rejected.rows) == (True, 1)
 
 
 @pytest.mark.parametrize("rows", [1, 100, 199])
@@ -79,7 +79,7 @@ def test_positions_and_milliseconds_near_1970_keep_their_order(times):
 
 def test_the_replacement_character_is_an_error_only_in_text_that_we_decoded():
     clicks = pa.Table.from_pandas(pd.DataFrame({"user_id": ["a", "b\ufffd"], "item_id": [1, 2]}))
-    assert prepared(clicks).data.facts.users == 2
+    assert prepared(clicks).data.stats.users == 2
     with pytest.raises(InputError, match=r"input\.encoding"):
         prepared(clicks.append_column(PROBLEM, pa.nulls(2, pa.string())))
 

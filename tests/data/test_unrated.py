@@ -5,15 +5,15 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from recsys_spark.engine.memory import MemoryEngine
-from recsys_spark.models.fold_in import fold_in
-from recsys_spark.models.registry import METHODS, untrained
 
 from recsys_spark import InputError
+from recsys_spark.blocks.local import LocalRuntime
+from recsys_spark.components.model import Training
 from recsys_spark.config import loading
 from recsys_spark.evaluation import comparison, splits
-from recsys_spark.lists.extras import extra_table
+from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
+from recsys_spark.methods.registry import METHOD_NAMES
 from tests.data.test_ratings import used
 from tests.helpers import (
     SMALL_TEXTBOOK,
@@ -21,7 +21,9 @@ from tests.helpers import (
     assert_same_lists,
     by_user,
     changed,
+    extra,
     fit,
+    fold_in,
     lists,
     movies,
     ordered,
@@ -62,7 +64,7 @@ def models(request):
     return marked, fit(RATINGS, settings, ITEMS, blocks=2), seen
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHOD_NAMES)
 def test_seen_items_are_hidden_and_change_nothing_else(models, method):
     marked, plain = (changed(model, {"recommend.method": method, "recommend.because": True}) for model in models[:2])
     users = [*USERS, LURKER]
@@ -72,12 +74,12 @@ def test_seen_items_are_hidden_and_change_nothing_else(models, method):
 def test_seen_rows_change_no_prediction_and_no_extra_table(models):
     marked, plain, seen = models
     pd.testing.assert_frame_equal(predict(marked, seen), predict(plain, seen), atol=1e-3)
-    tables = [ordered(extra_table(model, Rules.of(model), "also_liked")) for model in (marked, plain)]
+    tables = [extra(model, "also_liked") for model in (marked, plain)]
     pd.testing.assert_frame_equal(*tables)
-    neighbors = ordered(extra_table(marked, Rules.of(marked), "user_neighbors"))
+    neighbors = extra(marked, "user_neighbors")
     assert max(neighbors.user_id.max(), neighbors.neighbor_id.max()) < LURKER
-    everything = extra_table(marked, Rules.of(marked), "all_predictions")
-    assert len(table := ordered(everything)) == everything.count
+    everything = extra_named("all_predictions").make(marked, Rules.of(marked).items)
+    assert len(table := ordered(everything)) == everything.rows
     assert table.merge(seen[PAIR]).empty
 
 
@@ -85,7 +87,7 @@ def test_a_rating_beats_the_marker_and_every_row_is_accounted_for():
     rows = rated((1, 1, 4.0, 1), (1, 1, -1.0, 2), (1, 2, 2.0, 1), (2, 3, -1.0, 1), (2, 3, -1.0, 2))
     model = fit(rows, {"input.unrated": -1})
     assert used(model) == {("1", "1"): 4, ("1", "2"): 2}
-    assert model.data.intake.counts() == {"read": 5, "used": 3, "duplicates": 2, "rejected": 0}
+    assert model.data.account.counts() == {"read": 5, "used": 3, "duplicates": 2, "rejected": 0}
     assert model.data.catalog.counts.tolist() == [1, 1, 0]
     assert by_user(lists(model))[2] == [1, 2]
     assert by_user(lists(changed(model, {"rules.allow_seen": True})))[2] == [1, 2, 3]
@@ -101,20 +103,20 @@ def test_a_saved_model_remembers_its_marker_for_fold_in(models):
     marked, _, seen = models
     first = by_user(lists(marked, [USERS[0], -5]))
     new = rated(*[(user, items[0], seen.rating[0]) for user, items in first.items()])
-    folded = fold_in(marked, arrow(new))
+    folded = fold_in(marked, new)
     assert used(folded) == used(marked)
     after = by_user(lists(folded, list(first)))
     assert all(after[user][:9] == items[1:] for user, items in first.items())
-    assert folded.data.facts.raters == marked.data.facts.raters
-    rating = fold_in(folded, arrow(new.assign(rating=4.0)))
-    assert (rating.data.facts.seen, rating.data.facts.ratings) == (marked.data.facts.seen, len(used(marked)) + 2)
+    assert folded.data.stats.raters == marked.data.stats.raters
+    rating = fold_in(folded, (new.assign(rating=4.0)))
+    assert (rating.data.stats.seen, rating.data.stats.ratings) == (marked.data.stats.seen, len(used(marked)) + 2)
 
 
 def test_a_marker_cannot_come_in_by_fold_in():
     model = fit(RATINGS, SMALL_TEXTBOOK)
     with pytest.raises(InputError, match=r"input\.unrated = 0"):
-        fold_in(model, arrow(sightings(0, USERS, 50)))
-    assert used(fold_in(changed(model, {"input.unrated": 0}), arrow(sightings(0, USERS, 50)))) == used(model)
+        fold_in(model, (sightings(0, USERS, 50)))
+    assert used(fold_in(changed(model, {"input.unrated": 0}), (sightings(0, USERS, 50)))) == used(model)
 
 
 @pytest.mark.parametrize("split", ["time", "last", "random"])
@@ -122,10 +124,10 @@ def test_seen_rows_change_no_split_and_no_error(split):
     choices = {"input.unrated": 0, "evaluate.split": split, "evaluate.methods": ["collaborative"]}
     settings, figures = loading.resolve(SMALL_TEXTBOOK | choices), []
     for table in (RATINGS, pd.concat([RATINGS, sightings(0, [*USERS, LURKER])])):
-        parts = splits.split(MemoryEngine(blocks=2), arrow(table), None, None, settings)
-        model = untrained(parts.train, settings)
-        row = comparison.compare(model, Rules.of(model), parts.test)[0]
-        figures.append([row["test_users"], row["test_ratings"], row["rmse"], parts.share_of_new_users()])
+        parts = splits.split(LocalRuntime(blocks=2), arrow(table), None, None, settings)
+        _, compared = comparison.compare(parts.model, Rules.of(parts.model), parts.test, Training())
+        row = compared["collaborative"][0]
+        figures.append([row.test_users, row.test_ratings, row.rmse, parts.share_of_new_users()])
     assert figures[1] == pytest.approx(figures[0], abs=1e-4)
 
 
@@ -148,10 +150,10 @@ def test_a_likely_marker_stops_the_run_and_both_ways_out_work(marker, rows, othe
     with pytest.raises(InputError, match=r"(?s)input\.unrated.*rating_scale") as refusal:
         prepared(table)
     assert re.search(rf"(?<!\d){marker}\b", str(refusal.value))
-    facts = prepared(table, {"input.unrated": marker}).data.facts
-    assert (facts.low, facts.high, facts.seen) == (min(others), max(others), rows)
+    stats = prepared(table, {"input.unrated": marker}).data.stats
+    assert (stats.low, stats.high, stats.seen) == (min(others), max(others), rows)
     scale = [min(marker, *others), max(marker, *others)]
-    assert prepared(table, {"rating_scale": scale}).data.facts.ratings == len(table)
+    assert prepared(table, {"rating_scale": scale}).data.stats.ratings == len(table)
 
 
 @pytest.mark.parametrize(
@@ -169,5 +171,5 @@ def test_a_likely_marker_stops_the_run_and_both_ways_out_work(marker, rows, othe
     ],
 )
 def test_real_scales_are_not_taken_for_markers(counts):
-    facts = prepared(column(counts)).data.facts
-    assert (facts.implicit, facts.low, facts.high, facts.seen) == (False, min(counts), max(counts), 0)
+    stats = prepared(column(counts)).data.stats
+    assert (stats.implicit, stats.low, stats.high, stats.seen) == (False, min(counts), max(counts), 0)

@@ -4,16 +4,29 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyspark.ml.evaluation import RankingEvaluator
-from recsys_spark.engine.layout import Layout
-from recsys_spark.engine.memory import MemoryEngine
-from recsys_spark.models.registry import untrained
 
 from recsys_spark import InputError
+from recsys_spark.blocks.local import LocalRuntime
+from recsys_spark.blocks.spark import SparkRuntime
+from recsys_spark.components.model import Training
 from recsys_spark.config import loading
+from recsys_spark.data import cleaning
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.kernels.ranking import list_metrics
 from recsys_spark.lists.rules import Rules
-from tests.helpers import SMALL_TEXTBOOK, arrow, by_user, factors, latest, lists, manifest, movies, predict, published
+from tests.helpers import (
+    SMALL_TEXTBOOK,
+    arrow,
+    by_user,
+    factors,
+    latest,
+    lists,
+    manifest,
+    movies,
+    predict,
+    published,
+    trained,
+)
 
 RATINGS, ITEMS = movies()
 PAIR = ["user_id", "item_id"]
@@ -23,14 +36,14 @@ def held_out(ratings, choices=None, test=None, blocks=2):
     """A model of the training rows, the split, and the held-out rows."""
     settings = loading.resolve(choices or {})
     split = splits.split(
-        MemoryEngine(blocks=blocks), arrow(ratings), None if test is None else arrow(test), None, settings
+        LocalRuntime(blocks=blocks), arrow(ratings), None if test is None else arrow(test), None, settings
     )
     rows = [
-        (int(cell["user_id"][user].as_py()), int(cell["item_id"][item].as_py()))
-        for cell in split.train.engine.read(split.test)
-        for user, item in zip(*cell["ratings"].nonzero(), strict=True)
+        (int(block.history.user_ids[user].as_py()), int(block.item_ids[item].as_py()))
+        for block in split.test.collect()
+        for user, item in zip(*block.history.ratings.nonzero(), strict=True)
     ]
-    return untrained(split.train, settings), split, ratings.merge(pd.DataFrame(sorted(rows), columns=PAIR), how="right")
+    return split.model, split, ratings.merge(pd.DataFrame(sorted(rows), columns=PAIR), how="right")
 
 
 def test_a_worked_example():
@@ -42,7 +55,8 @@ def test_a_worked_example():
 
 def test_the_figures_equal_mllibs_and_plain_sums(spark):
     model, split, test = held_out(RATINGS, {"evaluate.liked": 4, "evaluate.split": "random", "recommend.n": 5})
-    rows = comparison.measured(model, split.test, "auto", comparison.candidate(model, Rules.of(model), "auto"))
+    model, figures = comparison.measure_method(trained(model), Rules.of(model), split.test, "auto", Training())
+    rows = comparison.as_rows({"auto": figures})
     table, liked = lists(model, list(test.user_id.unique())), by_user(test[test.rating >= 4])
     pairs = [([*map(float, by_user(table)[user])], [*map(float, items)]) for user, items in liked.items()]
     frame = spark.createDataFrame(pairs, "prediction array<double>, label array<double>")
@@ -56,7 +70,7 @@ def test_the_figures_equal_mllibs_and_plain_sums(spark):
         "mae": error.abs().mean(),
         "hit_rate": np.mean([bool(set(listed) & set(wanted)) for listed, wanted in pairs]),
         "coverage": table.item_id.nunique() / len(counts),
-        "novelty": -np.log2(counts[table.item_id] / model.data.facts.users).mean(),
+        "novelty": -np.log2(counts[table.item_id] / model.data.stats.users).mean(),
     }
     assert {name: rows[0][name] for name in expected} == pytest.approx(expected)
     assert rows[0]["test_ratings"] == len(test) == sum(row["test_ratings"] for row in rows[1:])
@@ -66,7 +80,7 @@ def test_the_time_split_is_the_default_and_trains_only_on_the_past():
     model, split, test = held_out(RATINGS)
     assert split.name == "time"
     assert len(test) == pytest.approx(0.2 * len(RATINGS), abs=2)
-    assert model.data.facts.ratings == (RATINGS.timestamp < test.timestamp.min()).sum() == len(RATINGS) - len(test)
+    assert model.data.stats.ratings == (RATINGS.timestamp < test.timestamp.min()).sum() == len(RATINGS) - len(test)
     assert held_out(RATINGS.drop(columns="timestamp"))[1].name == "random"
     with pytest.raises(InputError, match="timestamps"):
         held_out(RATINGS.drop(columns="timestamp"), {"evaluate.split": "last"})
@@ -74,8 +88,7 @@ def test_the_time_split_is_the_default_and_trains_only_on_the_past():
 
 def test_later_clicks_do_not_add_to_an_earlier_count():
     clicks = pd.DataFrame({"user_id": 1, "item_id": [1, 2, 3, 4, 1], "timestamp": range(5)})
-    data = held_out(clicks, blocks=1)[0].data
-    assert next(data.engine.read(data.history))["ratings"].toarray().tolist() == [[1, 1, 1, 1]]
+    assert held_out(clicks, blocks=1)[0].users.first().history.ratings.toarray().tolist() == [[1, 1, 1, 1]]
 
 
 def test_leave_last_holds_out_each_users_latest_rating():
@@ -99,23 +112,51 @@ def test_a_split_ignores_blocks_order_and_the_unit_of_time(name):
 def test_changing_the_test_ratings_changes_no_mean_factor_or_list():
     model, _, test = held_out(RATINGS)
     other = held_out(RATINGS.assign(rating=RATINGS.rating.mask(RATINGS.timestamp >= test.timestamp.min(), 6)))[0]
+    model, other = trained(model), trained(other)
     pd.testing.assert_frame_equal(lists(model), lists(other), check_exact=True)
     pd.testing.assert_frame_equal(factors(model)[1], factors(other)[1], check_exact=True)
 
 
 def test_test_pairs_that_were_trained_on_do_not_count():
     model, split, _ = held_out(RATINGS[:2000], {"evaluate.methods": ["popular"]}, test=RATINGS[1500:])
-    assert comparison.compare(model, Rules.of(model), split.test)[0]["test_ratings"] == len(RATINGS) - 2000
+    _, compared = comparison.compare(model, Rules.of(model), split.test, Training())
+    assert compared["popular"][0].test_ratings == len(RATINGS) - 2000
 
 
-def test_tuning_finds_a_better_penalty_and_packs_once(monkeypatch):
+def test_tuning_finds_a_better_penalty_and_reads_and_cleans_once(monkeypatch):
     choices = SMALL_TEXTBOOK | {"model.regularization": 0.01, "tune.grid.model.regularization": [0.1, 5.0]}
-    packs, pack = [], Layout.pack
-    monkeypatch.setattr(Layout, "pack", lambda *arguments: packs.append(1) or pack(*arguments))
+    calls = []
+
+    def counted(function):
+        return lambda *arguments: calls.append(function.__name__) or function(*arguments)
+
+    for owner, name in ((LocalRuntime, "deal"), (cleaning, "clean")):
+        monkeypatch.setattr(owner, name, counted(getattr(owner, name)))
     model, split, _ = held_out(RATINGS, choices)
-    best, trials = tuning.search(model, Rules.of(model), split.test, lambda changes: loading.resolve(choices, changes))
-    assert (best, len(trials), packs) == ({"model.regularization": 5.0}, 3, [1])
-    assert trials[2]["rmse"] < trials[0]["rmse"]
+    best, trials = tuning.search(split, Rules.of(model), lambda changes: loading.resolve(choices, changes), Training())
+    assert (best, len(trials), calls) == ({"model.regularization": 5.0}, 3, ["deal", "clean"])
+    assert trials[2].figures.rmse < trials[0].figures.rmse
+
+
+def test_evaluating_and_tuning_on_spark_give_the_same_figures(spark):
+    choices = SMALL_TEXTBOOK | {
+        "model.sweeps": 2,
+        "evaluate.methods": ["collaborative"],
+        "tune.grid.model.regularization": [8.0],
+    }
+
+    def best_and_rows(runtime, ratings):
+        split = splits.split(runtime, ratings, None, None, loading.resolve(choices))
+        rules = Rules.of(split.model)
+        _, compared = comparison.compare(split.model, rules, split.test, Training())
+        best, trials = tuning.search(split, rules, lambda changes: loading.resolve(choices, changes), Training())
+        runtime.close()
+        return best, [*comparison.as_rows(compared), *(trial.as_row() for trial in trials)]
+
+    best, rows = best_and_rows(SparkRuntime(spark, 3), spark.createDataFrame(RATINGS))
+    expected_best, expected_rows = best_and_rows(LocalRuntime(3), arrow(RATINGS))
+    assert best == expected_best
+    assert rows == [pytest.approx(row) for row in expected_rows]
 
 
 def test_the_commands_print_and_save_their_tables(cli, tmp_path):

@@ -5,13 +5,30 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from recsys_spark.models.registry import METHODS
 
-from tests.helpers import assert_same_lists, by_user, changed, fit, lists, movies, predict, rated, reloaded, similar
+from recsys_spark.components.neighbor_likes import NeighborLikes
+from recsys_spark.methods.registry import METHOD_NAMES
+from tests.helpers import (
+    assert_same_lists,
+    by_user,
+    changed,
+    fit,
+    lists,
+    movies,
+    predict,
+    rated,
+    reloaded,
+    similar,
+    trained,
+)
 
 RATINGS, ITEMS = movies()
 SEEN = by_user(RATINGS)
-VARIANTS = {name: {"recommend.method": name} for name in METHODS} | {
+ASKED = [*range(1, 91), *range(1000, 1010), *range(1, 6)]
+ODD_PAIRS = {"user_id": [1, 1, 999, 999, 1], "item_id": [1, 999, 1, 999, 1]}
+RULES = {"allowed_items": list(range(1, 81)), "blocked_items": ["3", "4"], "min_ratings": 9}
+RULED = {"rules": RULES | {"category_column": "genres", "max_per_category": 2}, "recommend.n": 6}
+VARIANTS = {name: {"recommend.method": name} for name in METHOD_NAMES} | {
     "item_based by distance": {"recommend.method": "item_based", "item_based.similarity": "distance"},
     "item_based by cosine": {"recommend.method": "item_based", "item_based.similarity": "cosine"},
     "user_based, approximate": {"recommend.method": "user_based", "user_based.exact_up_to": 0},
@@ -34,10 +51,8 @@ def model(method, request):
     return changed(base(request.param, 1), method)
 
 
-def test_everyone_asked_for_gets_one_full_list_of_unseen_items(model):
-    asked = [*range(1, 91), *range(1000, 1010), *range(1, 6)]
-    table = lists(model, asked)
-    assert by_user(table, "rank") == {user: list(range(1, 11)) for user in asked}
+def assert_one_full_list_each(table):
+    assert by_user(table, "rank") == {user: list(range(1, 11)) for user in ASKED}
     assert not table.duplicated(["user_id", "item_id"]).any()
     assert table.merge(RATINGS, on=["user_id", "item_id"]).empty
     assert set(table.source[table.user_id >= 1000]) == {"popular"}
@@ -45,10 +60,17 @@ def test_everyone_asked_for_gets_one_full_list_of_unseen_items(model):
     assert (table.groupby("user_id").score.diff().dropna() <= 0).all()
 
 
-def test_known_and_new_users_and_items_all_get_predictions(model):
-    table = predict(model, {"user_id": [1, 1, 999, 999, 1], "item_id": [1, 999, 1, 999, 1]})
+def test_everyone_asked_for_gets_one_full_list_of_unseen_items(model):
+    assert_one_full_list_each(lists(model, ASKED))
+
+
+def assert_all_odd_pairs_are_predicted(table):
     assert np.isfinite(table.prediction).all()
     assert list(table.source[1:]) == ["user_mean", "item_mean", "global_mean"]
+
+
+def test_known_and_new_users_and_items_all_get_predictions(model):
+    assert_all_odd_pairs_are_predicted(predict(model, ODD_PAIRS))
 
 
 def test_a_list_longer_than_the_catalogue_holds_all_that_is_unseen(model):
@@ -65,19 +87,21 @@ def test_users_who_saw_none_most_and_all_of_twenty_items(method):
     assert set(by_user(table)[1]) == set(range(16, 21))
 
 
-def test_rules_hold_and_lists_stay_full(model):
-    rules = {"allowed_items": list(range(1, 81)), "blocked_items": ["3", "4"], "min_ratings": 9}
-    ruled = changed(model, {"rules": rules | {"category_column": "genres", "max_per_category": 2}, "recommend.n": 6})
-    exclusions = lists(ruled, [1, 2, 999])[["user_id", "item_id"]]
-    table = lists(ruled, [*SEEN, 999], exclusions=exclusions)
+def assert_rules_hold(table, neighbors, exclusions):
     counts = RATINGS.item_id.value_counts()
     allowed = set(counts.index[counts >= 9]) & set(range(1, 81)) - {3, 4}
     assert set(table.item_id) <= allowed
-    assert set(similar(ruled).neighbor_id) <= allowed
+    assert set(neighbors.neighbor_id) <= allowed
     assert table.merge(exclusions).empty
     assert table.user_id.value_counts().to_dict() == dict.fromkeys([*SEEN, 999], 6)
     genres = table.merge(ITEMS).assign(genre=lambda rows: rows.genres.str.split("|")).explode("genre")
     assert genres.groupby(["user_id", "genre"]).size().max() == 2
+
+
+def test_rules_hold_and_lists_stay_full(model):
+    ruled = changed(model, RULED)
+    exclusions = lists(ruled, [1, 2, 999])[["user_id", "item_id"]]
+    assert_rules_hold(lists(ruled, [*SEEN, 999], exclusions=exclusions), similar(ruled), exclusions)
 
 
 def test_blocking_the_top_ten_gives_the_next_ten(model):
@@ -94,6 +118,10 @@ def test_seen_items_can_be_allowed(model):
 def test_reasons_are_the_users_own_items(model):
     table = lists(changed(model, {"recommend.because": True}), [*range(1, 30), 999])
     pd.testing.assert_frame_equal(table.drop(columns="because"), lists(model, [*range(1, 30), 999]))
+    assert_reasons_are_own_items(table)
+
+
+def assert_reasons_are_own_items(table):
     assert all(
         set(row.because) <= set(SEEN.get(row.user_id, [])) and len(row.because) <= 3 for row in table.itertuples()
     )
@@ -104,16 +132,17 @@ def test_reasons_are_the_users_own_items(model):
 
 def test_a_saved_model_gives_the_same_without_training(model):
     expected, loaded = lists(model), reloaded(model, blocks=3)
-    parts = dict(loaded.parts)
-    assert_same_lists(lists(loaded), expected, atol=1e-5)
-    assert all(loaded.parts[name] is part for name, part in parts.items())
-    assert loaded.parts.keys() == parts.keys()
+    ready = trained(loaded)
+    assert_same_lists(lists(ready), expected, atol=1e-5)
+    assert all(ready.components[name] is component for name, component in loaded.components.items())
+    # The neighbours' likes are only copied from other blocks' histories, so they are fetched again and never stored.
+    assert ready.components.keys() - {NeighborLikes.name} == loaded.components.keys()
 
 
 def test_another_block_count_gives_the_same(model, method):
-    assert_same_lists(lists(model), lists(changed(base(model.data.facts.implicit, 4), method)), atol=1e-3)
+    assert_same_lists(lists(model), lists(changed(base(model.data.stats.implicit, 4), method)), atol=1e-3)
 
 
 def test_empty_blocks_with_times(method):
-    table = lists(reloaded(fit(RATINGS[RATINGS.user_id < 4], method, ITEMS, blocks=9), blocks=8))
+    table = lists(trained(reloaded(fit(RATINGS[RATINGS.user_id < 4], method, ITEMS, blocks=9), blocks=8)))
     assert by_user(table, "rank") == {user: list(range(1, 11)) for user in (1, 2, 3)}

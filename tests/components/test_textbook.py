@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from recsys_spark.components.rating import Rating
 from recsys_spark.config import loading
 from tests.helpers import SMALL_TEXTBOOK, by_user, factors, fit, lists, movies, predict, rated, similar
 
@@ -25,12 +26,12 @@ def test_means_are_the_plain_means_and_there_is_no_other_bias(model):
     users, items, _, _ = factors(model)
     np.testing.assert_allclose(items["mean"], RATINGS.groupby("item_id").rating.mean(), rtol=1e-12)
     assert not users.bias.any()
-    assert list(model.parts) == ["rating"]
+    assert list(model.components) == ["rating"]
 
 
 def test_the_reported_cost_is_j_and_never_rises(model):
     error, theta, x = errors(model)
-    costs = np.array(model.parts["rating"].facts["costs"])
+    costs = np.array(model[Rating].costs)
     assert costs[-1] == pytest.approx(((error**2).sum() + PENALTY * ((theta**2).sum() + (x**2).sum())) / 2, rel=1e-5)
     assert len(costs) == 300
     assert (np.diff(costs) <= 1e-6 * costs[1:]).all()
@@ -44,9 +45,9 @@ def test_the_gradient_vanishes(model):
 
 
 def test_training_stops_once_the_cost_settles(model):
-    costs = fit(RATINGS, SMALL_TEXTBOOK | {"model.sweeps": 300, "model.tolerance": 1e-4}).parts["rating"].facts["costs"]
+    costs = fit(RATINGS, SMALL_TEXTBOOK | {"model.sweeps": 300, "model.tolerance": 1e-4})[Rating].costs
     assert len(costs) < 100
-    assert costs[-1] == pytest.approx(model.parts["rating"].facts["costs"][-1], rel=0.01)
+    assert costs[-1] == pytest.approx(model[Rating].costs[-1], rel=0.01)
 
 
 def test_an_unknown_user_gets_the_means(model):

@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from recsys_spark.models import blend
 
+from recsys_spark.components.interest import Interest
+from recsys_spark.methods import auto
 from tests.helpers import assert_same_lists, by_user, factors, fit, lists, movies, predict, rated, similar, stored
 
 RATINGS, ITEMS = movies()
@@ -84,9 +85,9 @@ def test_the_interest_model_solves_its_weighted_least_squares():
     users, items, theta, x = factors(model)
     table = counts.pivot(index="user_id", columns="item_id", values="rating").loc[users.index, items.index].fillna(0)
     confidence, error = 1 + 2 * np.log2(1 + table.to_numpy() / 2), theta @ x.T - (table.to_numpy() > 0)
-    assert np.abs((confidence * error).T @ theta + 5 * x).max() < 1e-3
+    assert np.abs((confidence * error) @ x + 5 * theta).max() < 1e-3  # users are solved last
     cost = ((confidence * error**2).sum() + 5 * ((theta**2).sum() + (x**2).sum())) / 2
-    assert model.parts["interest"].facts["costs"][-1] == pytest.approx(cost, rel=1e-4)
+    assert model[Interest].costs[-1] == pytest.approx(cost, rel=1e-4)
 
 
 def test_items_with_content_but_no_ratings_are_predicted_from_it():
@@ -126,7 +127,7 @@ def test_the_tail_is_reached_through_links_with_its_true_score(monkeypatch):
     ratings, _ = movies(300, 400, 4000)
     model = fit(ratings, {"item_based.head": 20, "recommend.n": 5})
     exact = lists(model)
-    monkeypatch.setattr(blend, "SCORED_IN_FULL", 20)
+    monkeypatch.setattr(auto, "SCORED_IN_FULL", 20)
     bounded = lists(model)
     head = set(stored(model, "catalog").nlargest(25, "count").item_id)
     tail = bounded[~bounded.item_id.isin(head)].merge(exact, on=["user_id", "item_id"])

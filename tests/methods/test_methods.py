@@ -5,27 +5,37 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from recsys_spark.engine import cells
-from recsys_spark.models import hybrids, scorers, similar_users, weighted
-from recsys_spark.models.scoring import Limits, Users, source_code
 
 from recsys_spark import InputError
+from recsys_spark.components import similar_users
+from recsys_spark.components.eras import Eras
+from recsys_spark.components.features import Features
+from recsys_spark.components.interest import Interest
+from recsys_spark.components.item_weights import ItemWeights
+from recsys_spark.components.links import Links
+from recsys_spark.components.rating import Rating
+from recsys_spark.components.similar_users import SimilarUsers
+from recsys_spark.components.validation import Choices
 from recsys_spark.config import loading
+from recsys_spark.data.history import UserBlock, UserFactors
 from recsys_spark.kernels import topn
-from recsys_spark.lists.extras import extra_table
-from recsys_spark.lists.rules import Rules
+from recsys_spark.methods import mixed, scorers, weighted
+from recsys_spark.methods.hybrid_weights import HybridWeights
+from recsys_spark.methods.registry import method_named
+from recsys_spark.methods.scoring import Limits, Users, source_code
 from tests.helpers import (
     ROOT,
     SMALL_TEXTBOOK,
     assert_same_lists,
     by_user,
     changed,
+    extra,
     fit,
     lists,
     movies,
-    ordered,
     predict,
     rated,
+    trained,
 )
 
 RATINGS, ITEMS = movies()
@@ -40,15 +50,17 @@ def model():
     return fit(RATINGS, {"model.rank": 8}, ITEMS)
 
 
-def everyone(model, scorer):
-    inputs = scorer.inputs | {"history": model.data.history}
-    return Users(
-        {name: cells.concat(list(model.data.engine.read(c))) for name, c in inputs.items()}, np.arange(len(TABLE))
-    )
+def everyone(model):
+    return Users(model.users.first(), np.arange(len(TABLE)))
+
+
+def scorer_of(model):
+    return method_named(model.settings.recommend.method).scorer(model)
 
 
 def dense_scores(model, method):
-    return model.scorer(method).scores(everyone(model, model.scorer(method))).astype(float)
+    model = trained(model, method_named(method).needs)
+    return method_named(method).scorer(model).scores(everyone(model)).astype(float)
 
 
 def assert_ranked_by(model, expected, positive=False):
@@ -62,7 +74,7 @@ def assert_ranked_by(model, expected, positive=False):
 
 
 def ridge_predictions(model, targets, rows, penalty=10):
-    x = np.column_stack([np.ones(len(ITEMS)), model.part("features").items["dense"]])
+    x = np.column_stack([np.ones(len(ITEMS)), model[Features].dense])
     ridge = np.diag([0] + [penalty] * (x.shape[1] - 1))
     return np.array(
         [x @ np.linalg.solve(x[r].T @ x[r] + ridge, x[r].T @ y[r]) for y, r in zip(targets, rows, strict=True)]
@@ -101,10 +113,9 @@ def test_hybrids_work_without_content(method):
 
 
 def test_interest_and_popular(model):
-    part = model.part("interest")
     assert_ranked_by(
         changed(model, {"recommend.method": "interest"}),
-        next(model.data.engine.read(part.users))["factors"] @ part.items["factors"].T,
+        everyone(model).factors(Interest.name) @ model[Interest].factors.T,
     )
     mean, deviation = RATINGS.rating.mean(), RATINGS.rating.std(ddof=0)
     damped = (TABLE.sum() + 5 * mean) / (TABLE.count() + 5)
@@ -114,16 +125,13 @@ def test_interest_and_popular(model):
 
 def test_the_default_follows_its_formula(model):
     weights = {"item_weights": 1, "links": 0.5, "interest": 0.3, "eras": 0.2, "content": 2, "popularity": 0.15}
-    validation = model.parts["validation"]
-    model = replace(
-        model, parts=model.parts | {"validation": replace(validation, facts=validation.facts | {"blend": weights})}
-    )
-    scorer, counts = model.scorer(), SEEN.sum(axis=0)
+    model = trained(model.with_component(replace(model[Choices], blend=weights)))
+    scorer, counts = scorer_of(model), SEEN.sum(axis=0)
     times = (
         RATINGS.pivot(index="user_id", columns="item_id", values="timestamp").loc[TABLE.index, TABLE.columns].to_numpy()
     )
-    shares, period = model.part("eras").items["shares"], np.searchsorted(model.part("eras").facts["edges"], times)
-    pick = SEEN @ (model.part("item_weights").items["weights"] + 0.5 * model.part("links").items["weights"])
+    shares, period = model[Eras].shares, np.searchsorted(model[Eras].edges, times)
+    pick = SEEN @ (model[ItemWeights].weights + 0.5 * model[Links].weights)
     pick += 0.3 * dense_scores(model, "interest") + 0.2 * np.array(
         [shares[:, p[seen]].sum(axis=1) for p, seen in zip(period, SEEN, strict=True)]
     )
@@ -155,27 +163,24 @@ def test_item_based_by_distance_and_by_learned_weights(model):
             "neighbors": {"vectors": "rating", "min_ratings": 0},
         },
     )
-    x = model.part("rating").items["factors"]
+    x = model[Rating].factors
     assert_ranked_by(near, LIKED @ (1 / (1 + np.square(x[:, None] - x).sum(axis=2)) - np.eye(len(x))), positive=True)
 
-    inverse = np.linalg.inv(SEEN.T @ (SEEN * 1.0) + model.chosen("item_based.regularization") * np.eye(len(x)))
+    model = changed(model, {"recommend.method": "item_based"})
+    inverse = np.linalg.inv(SEEN.T @ (SEEN * 1.0) + model[ItemWeights].regularization * np.eye(len(x)))
     weights = np.eye(len(x)) - inverse / inverse.diagonal()
     weights[np.abs(weights) < np.sort(np.abs(weights))[:, -80, None]] = 0
-    weights += (
-        max(model.parts["validation"].facts["blend"]["links"], 0.1) * model.part("links").items["weights"].toarray()
-    )
-    assert_ranked_by(changed(model, {"recommend.method": "item_based"}), LIKED @ weights, positive=True)
+    weights += max(model[Choices].blend["links"], 0.1) * model[Links].weights.toarray()
+    assert_ranked_by(model, LIKED @ weights, positive=True)
 
 
 def test_user_based_sums_what_the_most_similar_users_liked(model):
     model = changed(model, {"recommend.method": "user_based", "user_based.neighbors": 7})
-    tastes = similar_users.tastes(
-        *(next(model.data.engine.read(c)) for c in (model.data.history, *similar_users.taste_parts(model).values()))
-    )
+    tastes = similar_users.taste_vectors(model.users.first())
     similarity = tastes @ tastes.T * (1 - np.eye(len(tastes)))
     similarity[similarity < np.sort(similarity)[:, -7, None]] = 0
     assert_ranked_by(model, similarity @ LIKED, positive=True)
-    table = ordered(extra_table(model, Rules.of(model), "user_neighbors")).query("rank == 1").set_index("user_id")
+    table = extra(model, "user_neighbors").query("rank == 1").set_index("user_id")
     np.testing.assert_allclose(table.similarity[TABLE.index], similarity.max(axis=1), atol=1e-5)
     assert (table.neighbor_id != table.index).all()
 
@@ -189,9 +194,7 @@ def test_fifty_shared_ratings_count_for_more_than_one():
         pd.concat([RATINGS.drop(columns="timestamp"), rated(*rows)]),
         {"recommend.method": "user_based", "user_based.neighbors": 200, "neighbors.n": 200},
     )
-    table = (
-        ordered(extra_table(model, Rules.of(model), "user_neighbors")).set_index(["user_id", "neighbor_id"]).similarity
-    )
+    table = extra(model, "user_neighbors").set_index(["user_id", "neighbor_id"]).similarity
     assert table[1003, 1004] > 2 * table[1001, 1002]
     assert len(lists(model, [1005])) == 10
 
@@ -200,23 +203,19 @@ def test_the_approximate_search_publishes_its_true_recall(monkeypatch):
     monkeypatch.setattr(similar_users, "_REGION_USERS", 10)
     monkeypatch.setattr(similar_users, "_PROBES", 3)
     exact = fit(RATINGS, {"recommend.method": "user_based", "user_based.neighbors": 10, "model.rank": 8}, blocks=3)
-    truth = ordered(extra_table(exact, Rules.of(exact), "user_neighbors"))
+    truth = extra(exact, "user_neighbors")
     rough = changed(exact, {"user_based.exact_up_to": 100})
-    found = ordered(extra_table(rough, Rules.of(rough), "user_neighbors"))
+    found = extra(rough, "user_neighbors")
     recall = len(truth.merge(found, on=["user_id", "neighbor_id"])) / len(truth)
     assert 0.5 < recall < 1
-    assert rough.part("similar_users").facts["recall"] == pytest.approx(recall, abs=0.005)
+    assert rough[SimilarUsers].recall == pytest.approx(recall, abs=0.005)
 
 
 @pytest.mark.parametrize("rate", [None, 0.01])
 def test_gradient_descent_reaches_the_cost_of_als(rate):
     settings = SMALL_TEXTBOOK | {"model.regularization": 5.0, "model.tolerance": 1e-4}
-    best = fit(RATINGS, settings | {"model.sweeps": 300, "model.tolerance": 0}).parts["rating"].facts["costs"][-1]
-    costs = (
-        fit(RATINGS, settings | {"model.solver": "gradient", "model.learning_rate": rate}, blocks=2)
-        .parts["rating"]
-        .facts["costs"]
-    )
+    best = fit(RATINGS, settings | {"model.sweeps": 300, "model.tolerance": 0})[Rating].costs[-1]
+    costs = fit(RATINGS, settings | {"model.solver": "gradient", "model.learning_rate": rate}, blocks=2)[Rating].costs
     assert costs[-1] == pytest.approx(best, rel=0.01)
     assert len(costs) < 1000
     assert (np.diff(costs) < 1e-3).all()
@@ -230,19 +229,18 @@ def test_too_large_a_step_is_named(method):
 
 def test_the_textbook_hybrid_ranks_by_the_blended_ratings():
     model = fit(RATINGS, loading.from_file(ROOT / "conf" / "textbook-hybrid.toml"), ITEMS, blocks=1)
-    part = model.parts["rating"]
-    collaborative = part.items["mean"] + next(model.data.engine.read(part.users))["factors"] @ part.items["factors"].T
+    collaborative = model[Rating].mean + everyone(model).factors(Rating.name) @ model[Rating].factors.T
     assert_ranked_by(model, (collaborative + ridge_predictions(model, TABLE.to_numpy(), SEEN)) / 2)
     np.testing.assert_allclose(lists(model).predicted_rating, lists(model).score.clip(0.5, 5), atol=1e-5)
-    assert set(model.parts) == {"rating", "features", "content"}
+    assert set(model.components) == {"rating", "features", "content"}
 
 
 def fixed(source, means, known=True):
     regression = scorers.Regression(np.zeros((len(means), 1), np.float32), np.eye(1))
-    return scorers.FactorScorer(source, "p", {}, np.array(means, float), regression, True, known)
+    return scorers.FactorScorer(source, "p", np.array(means, float), regression, True, known)
 
 
-ONE_USER = Users({"p": {"factors": np.zeros((1, 1), np.float32), "bias": np.zeros(1, np.float32)}}, np.zeros(1, int))
+ONE_USER = Users(UserBlock(None, {"p": UserFactors.zeros(1, 1)}), np.zeros(1, int))
 
 
 def test_weighted_ratings_and_a_missing_one():
@@ -273,8 +271,8 @@ def test_the_joined_search_gives_the_weighted_scores(monkeypatch, clicks, method
     unrated = ITEMS[:9].assign(item_id=ITEMS.item_id[:9] + 10**6)
     settings = {"model.rank": 4, "recommend.method": "weighted", "hybrid.methods": methods}
     model = fit(RATINGS.drop(columns=["rating"] * clicks), settings, pd.concat([ITEMS[9:], unrated]))
-    hybrid = model.scorer()
-    users, allowed = everyone(model, hybrid), np.arange(hybrid.items) % 7 > 0
+    hybrid = scorer_of(model)
+    users, allowed = everyone(model), np.arange(hybrid.items) % 7 > 0
     expected = np.where(allowed & (users.ratings.toarray() == 0), hybrid.scores(users), -np.inf)
     monkeypatch.setattr(weighted, "_USERS_AT_ONCE", 50)
     monkeypatch.setattr(topn, "_SLAB", 16)
@@ -302,13 +300,13 @@ def test_learned_weights_favour_the_better_predictor():
         {"recommend.method": "weighted", "hybrid": {"methods": ["content", "collaborative"], "weights": "learned"}},
         noise,
     )
-    assert model.parts["hybrid_weights"].facts["weights"]["collaborative"] > 0.8
+    assert model[HybridWeights].weights["collaborative"] > 0.8
 
 
 def test_mixing_two_lists():
     members = [fixed("collaborative", [9, 8, 7, 0, 0]), fixed("content", [9, 0, 0, 8, 7])]
     limits = Limits(np.ones(5, bool), scorers.csr_matrix((1, 5)))
-    picks = hybrids.Mixed(members, np.ones(2)).shortlist(ONE_USER, 4, limits)
+    picks = mixed.Mixed(members, np.ones(2)).shortlist(ONE_USER, 4, limits)
     assert picks.items.tolist() == [[0, 1, 3, 2]]
     assert [source_code(name) for name in ("collaborative", "collaborative", "content", "collaborative")] == list(
         picks.sources[0]
@@ -336,10 +334,10 @@ def test_credits_add_up_to_the_personal_part_of_the_score(method):
         "interest": {"sweeps": 150, "regularization": 5},
     }
     model = fit(RATINGS, settings | {"recommend.method": method, "recommend.because": True}, ITEMS)
-    scorer = model.scorer()
+    scorer = scorer_of(model)
     for row in range(5):
-        user = everyone(model, scorer)[row : row + 1]
-        common = scorer.means + user.of(scorer.part, "bias") if isinstance(scorer, scorers.FactorScorer) else 0
+        user = everyone(model)[row : row + 1]
+        common = scorer.means + user.bias(scorer.component) if isinstance(scorer, scorers.FactorScorer) else 0
         credits = scorer.credits(user, np.arange(len(ITEMS)), np.zeros(len(ITEMS)))
         np.testing.assert_allclose(credits.sum(axis=1), scorer.scores(user)[0] - common, atol=0.02, rtol=0.01)
 
@@ -347,7 +345,7 @@ def test_credits_add_up_to_the_personal_part_of_the_score(method):
 def test_also_liked_equals_counting(model):
     model = changed(model, {"also_liked": {"min_count": 3, "n": 4}, "rules.blocked_items": [7]})
     liked = {item: set(TABLE.index[column > 0]) for item, column in zip(TABLE.columns, LIKED.T, strict=True)}
-    table = ordered(extra_table(model, Rules.of(model), "also_liked"))
+    table = extra(model, "also_liked")
     for item, fans in liked.items():
         both = {
             other: len(fans & theirs)
@@ -365,18 +363,17 @@ def test_also_liked_equals_counting(model):
 
 
 def test_all_unrated_pairs_on_request_up_to_a_size(model):
-    table = ordered(extra_table(model, Rules.of(model), "all_predictions"))
+    table = extra(model, "all_predictions")
     assert len(table) == (~SEEN).sum()
     assert table.merge(RATINGS).empty
     pd.testing.assert_frame_equal(table, predict(model, table), atol=1e-5)
     with pytest.raises(InputError, match=r"output\.max_pairs"):
-        extra_table(changed(model, {"output.max_pairs": 1000}), Rules.of(model), "all_predictions")
+        extra(changed(model, {"output.max_pairs": 1000}), "all_predictions")
 
 
 def test_lists_rank_on_unclipped_scores(model):
-    part = model.parts["rating"]
     means = np.select([TABLE.columns == 90, TABLE.columns == 10], [5.8, 5.2], 3.0)
-    high = replace(model, parts=model.parts | {"rating": replace(part, items=part.items | {"mean": means})})
+    high = model.with_component(replace(model[Rating], mean=means))
     table = lists(changed(high, {"recommend.fallback": "item_mean"}), [999])[:2]
     assert (list(table.item_id), list(table.predicted_rating)) == ([90, 10], [5, 5])
 

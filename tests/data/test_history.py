@@ -1,9 +1,10 @@
 import numpy as np
+import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
-from recsys_spark.models.item_weights import time_order
 from scipy import sparse
 
+from recsys_spark.data.history import History
 from recsys_spark.kernels.arrays import row_of_entry
 
 
@@ -15,4 +16,5 @@ def test_time_order_equals_a_sort_by_user_time_and_draw(seed, density):
     times = rng.choice([np.nan, -1e9, -1.5, -0.0, 0, 1e-3, 7, *close, 4e9, 4e9 + 1, 1e11], ratings.nnz)
     draws = rng.permutation(ratings.nnz) / 200
     expected = np.lexsort((draws, np.nan_to_num(times, nan=-np.inf), row_of_entry(ratings)))
-    np.testing.assert_array_equal(time_order({"ratings": ratings, "times": times}, draws), expected)
+    history = History(pa.array(list("abcdefghi")), ratings, sparse.csr_matrix(ratings.shape), times)
+    np.testing.assert_array_equal(history.time_order(draws), expected)
