@@ -123,7 +123,7 @@ def row(*cells):
 
 
 def perform(works, parser):
-    """Do the works that the command line names. Each gets the options, with `master` among them, and a scratch folder."""
+    """Do the works that the command line names. Each gets the options, `master` too, and a scratch folder."""
     parser.add_argument("work", nargs="+", choices=works)
     parser.add_argument("--local", action="store_true", help="a local master, in place of the standalone cluster")
     options = parser.parse_args()

@@ -22,6 +22,7 @@ from recsys_spark.kernels.item_steps import correlated_step
 from recsys_spark.kernels.solve import Descent, Penalty, solve_rows
 from recsys_spark.kernels.tiles import Tiles
 
+_FURTHER_STEPS = 2  # its coordinates are not principal axes, so a user converges more slowly
 _FIRST_NOISE, _FIRST_BIAS_PRECISION, _FIRST_PRECISION = 1.6, 5, 15
 
 
@@ -136,6 +137,7 @@ class Variational(Objective[Posterior, VariationalSums]):
         return partial(pack_with_traits, state.user_prior)
 
     def solver(self, state: Posterior, steps: int) -> VariationalSolver:
+        steps += _FURTHER_STEPS
         return VariationalSolver(self._data.stats, state.mean, state.variance, state.user_prior, state.noise, steps)
 
     def cost(self, state: Posterior, sums: VariationalSums) -> float:
