@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from recsys_spark.engine.memory import MemoryEngine
 
 from recsys_spark import InputError
+from recsys_spark.blocks.local import LocalRuntime
 from recsys_spark.config import loading
 from recsys_spark.errors import explained
 from recsys_spark.io.executors import executor_versions
@@ -55,18 +55,16 @@ def load(spark, tmp_path):
         resolved = loading.resolve({"paths": paths, "input.max_rejected": 0}, settings or {})
         inputs = Inputs(spark, resolved, Stages(), None)
         with with_settings(spark, SESSION_SETTINGS), explained():
-            return training.prepare(
-                MemoryEngine(spark), inputs.table("ratings"), inputs.table("items"), resolved, Stages()
-            ).data
+            return training.prepare(LocalRuntime(), inputs.table("ratings"), inputs.table("items"), resolved, Stages())
 
     return run
 
 
-def entries(data):
-    history = next(data.engine.read(data.history))
-    ratings = history["ratings"].tocoo()
-    users, items = history["user_id"].take(ratings.row), data.catalog.ids.take(ratings.col)
-    return sorted(zip(users.to_pylist(), items.to_pylist(), ratings.data, history["times"], strict=True))
+def entries(model):
+    history = model.users.first().history
+    ratings = history.ratings.tocoo()
+    users, items = history.user_ids.take(ratings.row), model.data.catalog.ids.take(ratings.col)
+    return sorted(zip(users.to_pylist(), items.to_pylist(), ratings.data, history.entry_times, strict=True))
 
 
 READABLE = {
@@ -161,8 +159,8 @@ def test_ids_are_widened_when_one_days_files_need_it(load, spark, names):
 
 
 def test_ids_that_pandas_made_floats_are_integers_again(load):
-    data = load({"r.parquet": ROWS.assign(user_id=[1, 2, None, 3])}, {"input.max_rejected": 0.3})
-    assert (data.facts.user_kind.name, data.intake.reasons) == ("int64", {"missing user_id": 1})
+    data = load({"r.parquet": ROWS.assign(user_id=[1, 2, None, 3])}, {"input.max_rejected": 0.3}).data
+    assert (data.stats.user_kind.name, data.account.reasons) == ("int64", {"missing user_id": 1})
 
 
 REFUSED = {
@@ -212,12 +210,12 @@ def test_a_count_that_could_be_thousands_needs_the_decimal_mark(load):
     files = {"r.csv": "user;item;plays\n1;1;1.234\n1;2;7\n"}
     with pytest.raises(InputError, match=r"input\.decimal"):
         load(files, {"feedback": "implicit"})
-    assert list(load(files, {"feedback": "implicit", "input.decimal": ","}).catalog.means) == [1234, 7]
+    assert list(load(files, {"feedback": "implicit", "input.decimal": ","}).data.catalog.means) == [1234, 7]
 
 
 def test_items_as_text(load):
     items = '\ufeffFilms\n;movieId;Title;price\n0;01;"Good, Bad; ""Ugly""\nThe";1,5\n1;2;Amélie;\n'
-    table = load({"r.csv": CSV, "i.csv": items}, items="i.csv").catalog.table
+    table = load({"r.csv": CSV, "i.csv": items}, items="i.csv").data.catalog.table
     assert table.to_pydict() == {"title": ['Good, Bad; "Ugly"\nThe', "Amélie"], "price": [1.5, None]}
     with pytest.raises(InputError, match=r"input\.encoding"):
         load({"r.csv": CSV, "i.csv": items[1:].encode("cp1252")}, items="i.csv")
@@ -283,14 +281,14 @@ def test_a_filter_compares_times_as_times(load, time_format):
 
 def test_nested_json_and_truth_values(load):
     lines = "\n".join(json.dumps({"user": {"id": n}, "item": {"id": 2}, "rating": n == 1}) for n in (1, 2))
-    assert list(load({"r.jsonl": lines}).catalog.means) == [0.5]
+    assert list(load({"r.jsonl": lines}).data.catalog.means) == [0.5]
 
 
 @pytest.mark.parametrize("prices", ['"1,234",999.5', '"$1,234.0",$999.5', '"1.234,0","999,5"', '1 234,"999,5"'])
 def test_item_numbers_with_grouped_thousands(load, prices):
     first, second = next(csv.reader([prices]))
     items = f'id,price,sold\r\n01,"{first}",True\n2,"{second}",False\r\n'
-    assert load({"r.csv": CSV, "i.csv": items}, items="i.csv").catalog.table.to_pydict() == {
+    assert load({"r.csv": CSV, "i.csv": items}, items="i.csv").data.catalog.table.to_pydict() == {
         "price": [1234, 999.5],
         "sold": [True, False],
     }

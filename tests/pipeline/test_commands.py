@@ -5,7 +5,8 @@ import sys
 import pandas as pd
 import pytest
 
-from recsys_spark import InputError, session
+from recsys_spark import InputError
+from recsys_spark.io import session
 from tests.helpers import ROOT, latest, manifest, movies, published
 
 RATINGS, ITEMS = movies()
@@ -112,9 +113,9 @@ def test_a_missing_or_old_java_is_explained(tmp_path, monkeypatch, banner, messa
 
 
 def test_code_that_runs_on_executors_imports_no_driver_library():
-    layers = ("kernels", "engine", "ingest", "models", "lists", "evaluation")
+    layers = ("kernels", "blocks", "data", "components", "methods", "lists", "evaluation", "store")
     files = [file for layer in layers for file in (ROOT / "recsys_spark" / layer).glob("*.py")]
-    modules = [f"recsys_spark.{file.parent.name}.{file.stem}" for file in files] + ["recsys_spark.publish.store"]
+    modules = [f"recsys_spark.{file.parent.name}.{file.stem}" for file in files] + ["recsys_spark.publish.profile"]
     script = (
         f"import sys, {', '.join(modules)}; print({{'pydantic', 'typer', 'rich', 'matplotlib'}} & set(sys.modules))"
     )

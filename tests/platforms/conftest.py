@@ -24,10 +24,10 @@ def start(tmp_path):
     }
     started = []
 
-    def launch(*command, log=None, **variables):
+    def launch(*command, log=None, folder=tmp_path, **variables):
         output = (tmp_path / log).open("w") if log else subprocess.PIPE
         options = {"stdout": output, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
-        started.append(subprocess.Popen(list(map(str, command)), cwd=tmp_path, env=environment | variables, **options))
+        started.append(subprocess.Popen(list(map(str, command)), cwd=folder, env=environment | variables, **options))
         return started[-1]
 
     yield launch

@@ -24,5 +24,5 @@ if __name__ == "__main__":
 
         return act
 
-    ArrowFolder.write_text, ArrowFolder.delete = watched(ArrowFolder.write_text), watched(ArrowFolder.delete)
+    ArrowFolder.write_bytes, ArrowFolder.delete = watched(ArrowFolder.write_bytes), watched(ArrowFolder.delete)
     main(sys.argv[3:])

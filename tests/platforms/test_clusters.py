@@ -25,6 +25,19 @@ from tests.platforms.conftest import free_port, wait_for_port
 pytestmark = pytest.mark.slow
 SPARK_HOME = Path(pyspark.__file__).parent
 RATINGS, ITEMS = movies()
+WITH_TASKS_AS_FILES = """
+import sys
+from pyspark.sql.connect.session import SparkSession
+from recsys_spark.blocks import shipping
+from recsys_spark.cli import main
+
+def noted(spark, *paths, add=SparkSession.addArtifacts, **kinds):
+    print("shipped", *paths)
+    add(spark, *paths, **kinds)
+
+shipping._FILE_FROM, SparkSession.addArtifacts = 0, noted
+main(sys.argv[1:])
+"""
 
 
 def test_the_whole_pipeline_on_spark_connect(start, shell, tmp_path):
@@ -47,6 +60,16 @@ def test_the_whole_pipeline_on_spark_connect(start, shell, tmp_path):
     shell("recsys-spark", "recommend", "--model", tmp_path / "out", "--output", tmp_path / "lists", **remote)
     assert_same_lists(published(tmp_path / "lists", "recommendations"), expected)
     assert "absent" in shell("recsys-spark", "check", "--ratings", tmp_path / "absent", status=2, **remote)
+
+    job = ["recommend", "--model", tmp_path / "out", "--output", tmp_path / "shipped", "--set=engine.blocks=2"]
+    assert ".task" in shell(sys.executable, "-c", WITH_TASKS_AS_FILES, *job, **remote)
+    assert_same_lists(published(tmp_path / "shipped", "recommendations"), expected)
+
+    # The server reads a relative path from its own folder, and this client stands in another.
+    (client := tmp_path / "client").mkdir()
+    printed = shell("recsys-spark", "run", *tables, "--output", "relative", status=2, folder=client, **remote)
+    assert "cannot reach" in printed and "--output" in printed and "sweep" not in printed
+    assert not (client / "relative" / "latest.json").exists()
 
 
 def executor_pids(marker):

@@ -1,3 +1,4 @@
+import gc
 import json
 import random
 import signal
@@ -6,7 +7,8 @@ import sys
 import pandas as pd
 import pytest
 
-from recsys_spark import Recommender
+from recsys_spark.blocks.caching import wait_until_freed
+from recsys_spark.store import saving
 from tests.helpers import ROOT, SMALL_TEXTBOOK, latest, manifest, movies, published, sets
 
 pytestmark = pytest.mark.slow
@@ -41,11 +43,39 @@ def test_the_driver_may_be_killed_at_any_moment(start, shell, cli, tmp_path):
     assert resumed >= MOMENTS / 3
 
 
-def test_a_hundred_sweeps_need_no_more_scratch_space_than_three(spark, tmp_path):
-    def cell_files(sweeps):
-        engine = {"engine": {"blocks": 2, "scratch": str(tmp_path)}, "model.sweeps": sweeps}
-        with Recommender(SMALL_TEXTBOOK | engine).fit(spark.createDataFrame(movies()[0])) as model:
-            assert len(model.costs) == sweeps
-            return sum(file.suffix != ".json" and "report" not in file.name for file in tmp_path.rglob("*"))
+def test_a_hundred_sweeps_need_no_more_cache_or_scratch_space_than_three(spark, cli, tmp_path, monkeypatch):
+    movies()[0].to_parquet(tmp_path / "ratings.parquet")
+    write_tables = saving.write_tables
 
-    assert cell_files(100) == cell_files(3)
+    def cache():
+        wait_until_freed()
+        stored = spark.sparkContext._jsc.sc().getRDDStorageInfo()
+        sizes = {rdd.id(): rdd.memSize() + rdd.diskSize() for rdd in stored}
+        return {int(number): sizes.get(number, 0) for number in spark.sparkContext._jsc.getPersistentRDDs()}
+
+    def held_after(sweeps):
+        """Measured once training has ended, and before the run clears up."""
+        place, found = tmp_path / f"{sweeps:03}", []
+
+        def measuring(*arguments):
+            folders = place / "scratch", place / "out" / "_scratch"
+            files = [file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file()]
+            found.append(([size for number, size in cache().items() if number not in before], files))
+            return write_tables(*arguments)
+
+        monkeypatch.setattr(saving, "write_tables", measuring)
+        gc.collect()
+        before = cache()
+        settings = {"engine.blocks": 2, "engine.scratch": str(place / "scratch"), "model.sweeps": sweeps}
+        job = ["--ratings", tmp_path / "ratings.parquet", "--output", place / "out", "--run-id", "night"]
+        cli("train", *job, *sets(SMALL_TEXTBOOK | settings))
+        assert len(manifest(place / "out")["cost_per_sweep"]["rating"]) == sweeps
+        assert cache().keys() <= before.keys()
+        assert not list((place / "scratch").rglob("*"))
+        return found[0]
+
+    (few_cached, few_files), (many_cached, many_files) = held_after(3), held_after(100)
+    assert len(many_cached) == len(few_cached) > 0
+    assert len(many_files) == len(few_files) > 1
+    assert sum(many_cached) <= 1.01 * sum(few_cached)  # other values compress a little differently
+    assert sum(many_files) <= sum(few_files) + 8 * 97  # a checkpoint holds each sweep's cost

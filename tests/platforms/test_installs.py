@@ -29,12 +29,11 @@ def test_the_readme_spark_submit_line(shell, tmp_path):
     assert len(published(tmp_path / "out" / "nightly", "recommendations")) == 1500
 
 
-@pytest.mark.parametrize("exchange", ["files", "shuffle"])
-def test_across_executor_processes(shell, tmp_path, exchange):
+def test_across_executor_processes(shell, tmp_path):
     settings = SMALL_TEXTBOOK | {"model.sweeps": 3}
-    options = sets(settings | {"engine.blocks": 3, "engine.exchange": exchange})
+    options = sets(settings | {"engine.blocks": 3, "engine.exchange": "shuffle"})
     job = [ROOT / "jobs" / "run.py", "--ratings", "ratings.parquet", "--output", "out", *options]
     shell("spark-submit", "--master", "local-cluster[2,1,1024]", *job)
     table, expected = published(tmp_path / "out", "recommendations"), lists(fit(movies()[0], settings))
-    assert manifest(tmp_path / "out")["engine"] == {"exchange": exchange, "blocks": 3, "resumed_steps": 0}
+    assert manifest(tmp_path / "out")["engine"] == {"exchange": "shuffle", "blocks": 3, "resumed_steps": 0}
     assert_same_lists(table, expected)

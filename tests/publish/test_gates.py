@@ -23,11 +23,12 @@ LISTS = ListFigures(users=1000, unknown_users=0, users_without_list=0, coverage=
 
 
 def night(ratings, items=ITEMS):
-    data = prepared(ratings, items=items, blocks=2).data
+    model = prepared(ratings, items=items, blocks=2)
+    data = model.data
     rated = int(np.count_nonzero(data.catalog.counts))
-    feedback = "implicit" if data.facts.implicit else "explicit"
-    summary = DataSummary(feedback, None, data.facts.ratings, data.facts.users, rated, len(data.catalog))
-    return Profile.of(bare_manifest(loading.resolve({}), command="run", data=summary), profile_ratings(data))
+    feedback = "implicit" if data.stats.implicit else "explicit"
+    summary = DataSummary(feedback, None, data.stats.ratings, data.stats.users, rated, len(data.catalog))
+    return Profile.of(bare_manifest(loading.resolve({}), command="run", data=summary), profile_ratings(model))
 
 
 def published(profiles):

@@ -6,15 +6,16 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import pytest
 from pyspark.sql import DataFrameWriter
-from recsys_spark.engine.rows import Rows
 
 from recsys_spark import InputError, RecommenderModel, read_latest
+from recsys_spark.components.model import Component
 from recsys_spark.errors import StorageError, explained
 from recsys_spark.io import executors
 from recsys_spark.io.storage import Folder
 from recsys_spark.pipeline import commands
 from recsys_spark.publish import retention, views
 from recsys_spark.publish.runs import Attempt
+from recsys_spark.store import saving
 from tests.helpers import ROOT, assert_same_lists, latest, manifest, movies, ordered, published
 from tests.publish.conftest import QUICK
 
@@ -42,27 +43,24 @@ def test_a_retry_of_a_complete_run_does_nothing_and_a_changed_one_gets_its_own_f
     assert names(output) == [".recsys-spark.json", "latest.json", "runs"]
 
 
-@pytest.mark.parametrize("exchange", ["files", "shuffle"])
+@pytest.mark.parametrize("exchange", ["memory", "shuffle"])
 def test_a_write_that_fails_leaves_the_last_run_and_the_retry_resumes(nightly, output, monkeypatch, exchange):
     nightly("monday")
-    expected, write, engine = (
-        published(output, "recommendations"),
-        Rows.write,
-        {"engine.blocks": 2, "engine.exchange": exchange},
-    )
+    expected, write = published(output, "recommendations"), saving.write_table
+    engine = {"engine.blocks": 2, "engine.exchange": exchange}
 
-    def fails_part_way(rows, folder):
-        write(rows, folder)
+    def fails_part_way(spark, table, folder):
+        write(spark, table, folder)
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Rows, "write", fails_part_way)
+        patch.setattr(saving, "write_table", fails_part_way)
         printed = nightly("tuesday", engine, status=1)
     assert "No space is left" in printed and "Traceback" not in printed
     assert latest(output).name == "monday"
 
     nightly("tuesday", engine)
-    assert manifest(output)["engine"]["resumed_steps"] >= 14
+    assert manifest(output)["engine"]["resumed_steps"] == QUICK["model.sweeps"]
     assert_same_lists(published(output, "recommendations"), expected)
     assert (names(output / "runs"), "_scratch" in names(output)) == (["monday", "tuesday"], False)
 
@@ -185,16 +183,19 @@ def test_spark_jobs_have_readable_names(spark, nightly):
 
 
 @pytest.mark.parametrize("fixture", sorted((ROOT / "tests" / "fixtures").glob("format-*")), ids=lambda path: path.name)
-def test_a_stored_model_of_each_released_format_opens_whole(spark, fixture):
+def test_a_stored_model_of_each_released_format_opens_whole(spark, fixture, monkeypatch):
+    for kind in Component.__subclasses__():
+        if kind.is_stored:
+            monkeypatch.setattr(kind, "fit", lambda *_, name=kind.name: pytest.fail(f"{name} was trained again"))
     expected = pd.read_parquet(fixture / "lists.parquet")
     with RecommenderModel.load(spark, fixture / "model") as model:
-        parts = dict(model._model.parts)
+        parts = dict(model._model.components)
         for method, rows in expected.groupby("method"):
             assert_same_lists(
                 ordered(model.recommend(n=3, settings={"recommend.method": method}).toPandas()), ordered(rows)
             )
-        assert model._model.parts.keys() == parts.keys()
-        assert all(model._model.parts[name] is part for name, part in parts.items())
+        assert model._model.components.keys() == parts.keys()
+        assert all(model._model.components[name] is part for name, part in parts.items())
 
 
 def test_a_newer_format_is_refused(spark, tmp_path):
@@ -284,14 +285,14 @@ def test_a_run_that_has_lost_a_file_is_not_promoted_and_a_retry_makes_it_again(c
 
 
 def test_tables_that_did_not_reach_storage_are_not_sealed(nightly, output, monkeypatch):
-    write = Rows.write
+    write = saving.write_table
 
-    def to_another_disk(rows, folder):
-        write(rows, folder)
+    def to_another_disk(spark, table, folder):
+        write(spark, table, folder)
         for file in folder.local.glob("*.parquet"):
             file.unlink()
 
-    monkeypatch.setattr(Rows, "write", to_another_disk)
+    monkeypatch.setattr(saving, "write_table", to_another_disk)
     assert "did not reach storage" in nightly("monday", status=1)
     assert not (output / "latest.json").exists()
 
@@ -319,3 +320,43 @@ def test_a_lost_working_file_is_not_called_bad_input(spark, tmp_path, folder):
     shutil.rmtree(tmp_path / folder)
     with pytest.raises(StorageError, match="working file"), explained():
         frame.collect()
+
+
+def test_a_rolled_back_run_takes_no_place_from_the_published_runs(cli, nightly, output):
+    for day in "123":
+        nightly(day)
+    cli("promote", "--output", output, "--run-id", "2")
+    nightly("4", {"publish.keep_runs": 2})
+    assert names(output / "runs") == ["2", "3", "4"]
+
+
+def test_an_unrelated_retry_leaves_the_corrected_folder_of_a_rolled_back_id(cli, nightly, output):
+    nightly("monday")
+    nightly("tuesday")
+    cli("promote", "--output", output, "--run-id", "monday")
+    nightly("tuesday", ratings=RATINGS[1:], settings={"gates.min_coverage": 1, "recommend.n": 1}, status=3)
+    before = set(names(output / "runs"))
+    (failed,) = before - {"monday", "tuesday"}
+    assert "rolled back" in nightly("tuesday", ratings=RATINGS[2:])
+    (corrected,) = set(names(output / "runs")) - before
+
+    nightly("monday", {"publish.keep_runs": 1})
+    assert set(names(output / "runs")) == {"monday", failed, corrected}
+    cli("promote", "--output", output, "--run-id", "tuesday")
+    assert latest(output).name == corrected
+
+
+def test_a_run_whose_model_has_lost_its_description_is_called_damaged(cli, nightly, output, tmp_path):
+    nightly("monday")
+    (latest(output) / "model" / "model.json").unlink()
+    printed = cli("recommend", "--model", output, "--output", tmp_path / "lists", status=2)
+    assert "is damaged: model.json is missing" in printed
+
+
+def test_the_summary_counts_the_pairs_that_were_only_seen(nightly, output):
+    ratings = RATINGS.assign(rating=RATINGS.rating.mask(RATINGS.index % 100 == 0, -1))
+    seen = int((ratings.rating == -1).sum())
+    printed = nightly("monday", {"input.unrated": -1}, ratings)
+    assert f"From {len(ratings) - seen:,} explicit ratings" in printed
+    assert f"{seen} more pairs were seen but not rated" in printed
+    assert manifest(output)["data"]["seen"] == seen

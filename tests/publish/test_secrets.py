@@ -85,3 +85,10 @@ def test_credentials_in_uris_are_not_shown(text):
 def test_escape_codes_in_ids_are_shown_as_text(nightly):
     printed = nightly("monday", ratings=RATINGS.assign(user_id="\x1b[2J\r", rating=float("nan")), status=2)
     assert "\x1b" not in printed and "\\x1b[2J\\r" in printed
+
+
+@pytest.mark.parametrize("stray", [["hunter2"], ["--set", "input.filter=user_id", "<>", "'hunter2'"]])
+def test_stray_arguments_are_refused_without_being_printed(cli, tmp_path, output, stray):
+    printed = cli("run", "--ratings", tmp_path / "ratings.parquet", "--output", output, *stray, status=2)
+    assert "follow no flag" in printed and "hunter2" not in printed
+    assert not output.exists()

@@ -25,7 +25,7 @@ class Operator:
     def __init__(self, path, seed, monkeypatch):
         self.path, self.output, self.rng = path, Folder.at(str(path), None), random.Random(seed)
         self.nights, self.accepted, self.changes_left = [], set(), None
-        for name in ("write_text", "delete"):
+        for name in ("write_bytes", "delete"):
             monkeypatch.setattr(ArrowFolder, name, self.mortal(getattr(ArrowFolder, name)))
 
     def mortal(self, change):

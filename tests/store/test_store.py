@@ -2,10 +2,10 @@ import shutil
 
 import pyarrow.parquet as pq
 import pytest
-from recsys_spark.engine.rows import Rows
 
 from recsys_spark import InputError, Recommender, RecommenderModel
 from recsys_spark.errors import StorageError
+from recsys_spark.store import saving
 from tests.helpers import ROOT, SMALL_TEXTBOOK, movies
 
 DAMAGE = {
@@ -15,6 +15,7 @@ DAMAGE = {
     "a file is there twice": lambda file: shutil.copy(file, file.with_name("copy.parquet")),
     "a file has lost rows": lambda file: pq.write_table(pq.read_table(file)[1:], file),
     "the description is cut short": lambda file: (file.parent.parent / "model.json").write_text('{"format_version'),
+    "the description is gone": lambda file: (file.parent.parent / "model.json").unlink(),
     "the description is empty": lambda file: (file.parent.parent / "model.json").write_text("{}"),
 }
 
@@ -43,14 +44,14 @@ def test_a_damaged_model_is_refused(spark, saved, tmp_path, damage, table):
 
 
 def test_a_failed_save_does_not_block_the_next(spark, model, tmp_path, monkeypatch):
-    write = Rows.write
+    write = saving.write_table
 
-    def fails_part_way(rows, folder):
-        write(rows, folder)
+    def fails_part_way(spark, table, folder):
+        write(spark, table, folder)
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="No space"):
-        patch.setattr(Rows, "write", fails_part_way)
+        patch.setattr(saving, "write_table", fails_part_way)
         model.save(tmp_path)
     model.save(tmp_path)
     with RecommenderModel.load(spark, tmp_path) as loaded:
