@@ -260,7 +260,7 @@ def test_text_and_parquet_give_the_same_run(cli, tmp_path):
 
 def test_a_package_that_the_executors_lack_is_named(spark):
     with pytest.raises(InputError, match="cannot import absent_package"):
-        executor_versions(spark, 2, ("recsys_spark", "absent_package"))
+        executor_versions(spark, ("recsys_spark", "absent_package"))
 
 
 @pytest.mark.parametrize("time_format", [None, "%d.%m.%Y %H:%M"])
