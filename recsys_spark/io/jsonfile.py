@@ -4,16 +4,19 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter
+from typing import Any, TypeVar, cast
 
 from recsys_spark.errors import InputError
 from recsys_spark.io.storage import Folder
 
 T = TypeVar("T")
 
-_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+@cache
+def _validator(kind: Any) -> Callable[[Any], Any]:
+    from pydantic import TypeAdapter  # executors import this module, and have no pydantic
+
+    return TypeAdapter(kind).validate_python
 
 
 class DamagedFile(InputError):
@@ -25,7 +28,7 @@ def read(file: Folder, kind: type[T], fix: str = "Restore it from a copy.") -> T
     if not file.exists():
         return None
     try:
-        content: T = _adapter(kind).validate_python(json.loads(file.read_text()))
+        content: T = _validator(cast(Any, kind))(json.loads(file.read_text()))
     except ValueError:
         raise DamagedFile(f"{file.uri} is not what recsys-spark wrote there. {fix}") from None
     return content
