@@ -157,4 +157,6 @@ class SparkBlocks(Blocks[T]):
 
 
 def _collected(rows: DataFrame, input: str) -> list[Any]:
-    return [value for inbox in wire.inboxes(map(tuple, rows.collect())) for value in inbox.take(input)]
+    # Binary rows come several times as fast by Arrow, which Spark offers from 4.0.
+    cells = wire.rows_in(rows.toArrow().to_batches()) if hasattr(type(rows), "toArrow") else map(tuple, rows.collect())
+    return [value for inbox in wire.inboxes(cells) for value in inbox.take(input)]
