@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 def spark():
     try:
         with command_session() as session:
+            session.conf.set("spark.sql.adaptive.enabled", "true")  # as in users' own sessions
             yield session
     except InputError as error:
         pytest.exit(str(error), returncode=2)

@@ -31,6 +31,19 @@ _INSTALL_JAVA = (
 # Without these, Spark refuses the nanosecond times that pandas writes, and encodings such as Windows-1252.
 SESSION_SETTINGS = {"spark.sql.legacy.parquet.nanosAsLong": "true", "spark.sql.legacy.javaCharsets": "true"}
 
+# Our JVMs only pass bytes on. Left alone, they spend more time compiling Spark's planner than that ever saves, so only
+# what runs for each row is compiled in full.
+_JAVA_OPTIONS = (
+    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=300000 -XX:Tier4MinInvocationThreshold=100000 "
+    "-XX:Tier4CompileThreshold=500000 -XX:Tier4BackEdgeThreshold=1000000"
+)
+# For a session that a command starts, wherever the user has said nothing.
+_OWN_SESSION_SETTINGS = {
+    "spark.sql.adaptive.enabled": "false",  # blocks are sized already, and planning again costs a job each time
+    "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    "spark.sql.ui.explainMode": "simple",
+}
+
 
 def local_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -91,18 +104,15 @@ def local_session(meanwhile: Iterable[str] = ()) -> SparkSession:
     settings = {
         "spark.master": f"local[{local_cores()}]",
         "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",  # most of the work is in Python
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
         "spark.sql.shuffle.partitions": str(local_cores()),
-        "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    conf = pyspark.SparkConf().setAppName("recsys-spark").setAll(list(settings.items()))
+    conf = pyspark.SparkConf().setAppName("recsys-spark").setAll(list((_OWN_SESSION_SETTINGS | settings).items()))
     if pyspark.SparkContext._gateway is None:
         # A failed job reaches Python as an exception, so the JVM's own output matters only if it cannot start.
-        with tempfile.TemporaryFile("w+") as noise, ThreadPoolExecutor(1) as importer:
-            for module in meanwhile:
-                importer.submit(import_module, module)
+        with tempfile.TemporaryFile("w+") as noise, _importing(meanwhile):
             try:
                 gateway = launch_gateway(conf, {"stderr": noise})
             except RuntimeError as error:
@@ -110,6 +120,26 @@ def local_session(meanwhile: Iterable[str] = ()) -> SparkSession:
                 raise RuntimeError(f"Spark did not start:\n{noise.read()[-2000:]}") from error
         pyspark.SparkContext._ensure_initialized(gateway=gateway)
     return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+def _submitted_session(meanwhile: Iterable[str]) -> SparkSession:
+    pyspark.SparkContext._ensure_initialized()  # so that SparkConf sees the submitted settings
+    conf = pyspark.SparkConf()
+    for key, value in (_OWN_SESSION_SETTINGS | {"spark.log.level": "ERROR"}).items():
+        conf.setIfMissing(key, value)
+    # A JVM refuses to start with two collectors, so ours are never mixed with the user's options.
+    if not any(conf.contains(f"spark.executor.{kind}JavaOptions") for kind in ("extra", "default")):
+        conf.set("spark.executor.extraJavaOptions", _JAVA_OPTIONS)
+    with _importing(meanwhile):
+        return SparkSession.builder.config(conf=conf).getOrCreate()
+
+
+@contextmanager
+def _importing(modules: Iterable[str]) -> Iterator[None]:
+    with ThreadPoolExecutor(1) as importer:
+        for module in modules:
+            importer.submit(import_module, module)
+        yield
 
 
 @contextmanager
@@ -121,9 +151,7 @@ def command_session(meanwhile: Iterable[str] = ()) -> Iterator[SparkSession]:
     if "SPARK_REMOTE" in os.environ:
         spark = SparkSession.builder.getOrCreate()
     elif "PYSPARK_GATEWAY_PORT" in os.environ:  # under spark-submit
-        pyspark.SparkContext._ensure_initialized()  # so that SparkConf sees the submitted settings
-        submitted = pyspark.SparkConf().setIfMissing("spark.log.level", "ERROR")
-        spark = SparkSession.builder.config(conf=submitted).getOrCreate()
+        spark = _submitted_session(meanwhile)
     else:
         spark = local_session(meanwhile)
     try:
