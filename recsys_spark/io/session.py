@@ -34,7 +34,7 @@ SESSION_SETTINGS = {"spark.sql.legacy.parquet.nanosAsLong": "true", "spark.sql.l
 # Our JVMs only pass bytes on. Left alone, they spend more time compiling Spark's planner than that ever saves, so only
 # what runs for each row is compiled in full.
 _JAVA_OPTIONS = (
-    "-XX:+UseParallelGC -XX:Tier4InvocationThreshold=300000 -XX:Tier4MinInvocationThreshold=100000 "
+    "-XX:Tier4InvocationThreshold=300000 -XX:Tier4MinInvocationThreshold=100000 "
     "-XX:Tier4CompileThreshold=500000 -XX:Tier4BackEdgeThreshold=1000000"
 )
 # For a session that a command starts, wherever the user has said nothing.
@@ -104,7 +104,7 @@ def local_session(meanwhile: Iterable[str] = ()) -> SparkSession:
     settings = {
         "spark.master": f"local[{local_cores()}]",
         "spark.driver.memory": f"{max(1024, memory // 4 >> 20)}m",  # most of the work is in Python
-        "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
+        "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC {_JAVA_OPTIONS}",
         "spark.sql.shuffle.partitions": str(local_cores()),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
@@ -122,14 +122,16 @@ def local_session(meanwhile: Iterable[str] = ()) -> SparkSession:
     return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
+def with_our_defaults(submitted: Mapping[str, str]) -> dict[str, str]:
+    # No collector is named: a JVM refuses to start with two, and a cluster may name one where we cannot see it.
+    defaults = {"spark.log.level": "ERROR", "spark.executor.extraJavaOptions": _JAVA_OPTIONS}
+    return _OWN_SESSION_SETTINGS | defaults | dict(submitted)
+
+
 def _submitted_session(meanwhile: Iterable[str]) -> SparkSession:
     pyspark.SparkContext._ensure_initialized()  # so that SparkConf sees the submitted settings
     conf = pyspark.SparkConf()
-    for key, value in (_OWN_SESSION_SETTINGS | {"spark.log.level": "ERROR"}).items():
-        conf.setIfMissing(key, value)
-    # A JVM refuses to start with two collectors, so ours are never mixed with the user's options.
-    if not any(conf.contains(f"spark.executor.{kind}JavaOptions") for kind in ("extra", "default")):
-        conf.set("spark.executor.extraJavaOptions", _JAVA_OPTIONS)
+    conf.setAll(list(with_our_defaults(dict(conf.getAll())).items()))
     with _importing(meanwhile):
         return SparkSession.builder.config(conf=conf).getOrCreate()
 
