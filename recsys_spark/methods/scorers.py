@@ -134,7 +134,12 @@ def best_positive(scores: csr_matrix, n: int, limits: Limits) -> Ranked:
     if scores.shape[1] <= _DENSE_UP_TO:
         full = strike_out(scores.toarray(), limits.excluded)
         return top_n(np.where((full > 0) & limits.allowed, full, F32(-np.inf)), n)
-    usable = (scores.data > 0) & limits.allowed[scores.indices]
+    return best_of_entries(scores, scores.data > 0, n, limits)
+
+
+def best_of_entries(scores: csr_matrix, wanted: np.ndarray, n: int, limits: Limits) -> Ranked:
+    """`wanted` has a flag for each stored entry."""
+    usable = wanted & limits.allowed[scores.indices]
     usable &= ~contains(limits.excluded, row_of_entry(scores), scores.indices)
     return largest_by_row(scores, n, usable)
 

@@ -14,7 +14,7 @@ from recsys_spark.methods.hybrid_weights import USUAL_WEIGHTS, HybridWeights
 from recsys_spark.methods.members import member_weights, needs_of
 from recsys_spark.methods.method import Method
 from recsys_spark.methods.registry import method_named
-from recsys_spark.methods.scorers import FactorScorer, SparseScorer, best_positive, comparable, stretch_factor
+from recsys_spark.methods.scorers import FactorScorer, SparseScorer, best_of_entries, comparable, stretch_factor
 from recsys_spark.methods.scoring import Hybrid, Limits, Scorer, TopN, Users, source_code
 
 _USERS_AT_ONCE = 512
@@ -78,14 +78,14 @@ class Weighted(Hybrid):
                     batch[has_vector],
                     search.best(queries[has_vector], n, limits.excluded[batch[has_vector]], bonus[has_vector]),
                 )
-            if (
-                not has_vector.all()
-            ):  # all items but those of the sparse rest tie, and would be listed in the order of ids
+            if not has_vector.all():
+                # All items but those of the sparse rest tie, so only those that it raises are listed.
                 rest, shifts = bonus[~has_vector], queries[~has_vector].any(axis=0)
+                raised = rest.data > 0
                 rest.data += row_dots(
                     queries[~has_vector][:, shifts][row_of_entry(rest)], joined[:, shifts][rest.indices]
                 )
-                best.put(batch[~has_vector], best_positive(rest, n, limits.for_rows(batch[~has_vector])))
+                best.put(batch[~has_vector], best_of_entries(rest, raised, n, limits.for_rows(batch[~has_vector])))
         return TopN.of(best, self.source)
 
     def _highest(self, member: Scorer, users: Users) -> np.ndarray:
