@@ -40,7 +40,7 @@ _CAUSES = {
     r"File (\w+:/\S+) does not exist": (
         "{0} has been removed since its table was opened. Run again once the table is complete."
     ),
-    r"(?:CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE)[^\n]*?(\w+:/\S+?)\.?\s": (
+    r"(?:CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE|error while reading file)[^\n]*?(\w+:/\S+?)\.?\s": (
         "Spark cannot read {0}: it is damaged, or it changed during the run. Replace it, and run again."
     ),
     r"\[CAST_INVALID_INPUT\] ([^\n]*? malformed\.)": "A filter compares values of different types. {0}",

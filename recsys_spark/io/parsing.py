@@ -1,7 +1,7 @@
 """Numbers and times from text. Each distinct value is parsed once."""
 
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import product
 
 import numpy as np
@@ -26,6 +26,7 @@ _ONE_WAY = [
     "%b %d %Y",
 ]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_FAR_YEAR = r"\b(0001|2[2-9]\d\d|[3-9]\d{3})\b"  # stand-ins for no date, which pandas 2 cannot hold
 _FORMATS_TRIED = 20
 
 
@@ -123,4 +124,16 @@ def _seconds(text: pa.Array, form: str) -> np.ndarray:
     except ValueError as error:
         raise InputError(f"input.time_format is not a strftime format such as '%d/%m/%Y %H:%M': {error}") from None
     epoch = pd.Timestamp("1970-01-01", tz="UTC")  # not in nanoseconds, which end in the year 2262
-    return np.asarray((moments - epoch).dt.total_seconds(), dtype=float)
+    seconds = np.array((moments - epoch).dt.total_seconds(), dtype=float)
+    failed = np.flatnonzero(np.isnan(seconds))
+    far = failed[np.asarray(pc.match_substring_regex(text.take(failed), _FAR_YEAR).fill_null(False))]
+    seconds[far] = [_one_time(value, form) for value in text.take(far).to_pylist()]
+    return seconds
+
+
+def _one_time(text: str, form: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text) if form == "ISO8601" else datetime.strptime(text, form)
+    except ValueError:
+        return np.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
