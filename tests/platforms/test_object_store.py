@@ -41,4 +41,5 @@ def test_publishing_on_s3(start, monkeypatch):
     with pytest.raises(RuntimeError, match="taken over"):
         killed.seal(path, verdicts[0].run.manifest, None)
     retention.keep_newest(verdicts[2].run, 2)
-    assert (output / "runs").names() == ["b", pointer["path"].removeprefix("runs/"), "notes"]
+    # "slow" finished out of turn, so it is counted apart from the published runs.
+    assert (output / "runs").names() == ["b", pointer["path"].removeprefix("runs/"), "notes", "slow"]
