@@ -43,6 +43,7 @@ _CAUSES = {
     r"(?:CANNOT_READ_FILE_FOOTER|FAILED_READ_FILE|error while reading file)[^\n]*?(\w+:/\S+?)\.?\s": (
         "Spark cannot read {0}: it is damaged, or it changed during the run. Replace it, and run again."
     ),
+    r"No value found for '([^'\n]*)'": "Spark does not take {0!r} for a reader option or a setting. Correct it.",
     r"\[CAST_INVALID_INPUT\] ([^\n]*? malformed\.)": "A filter compares values of different types. {0}",
 }
 
