@@ -29,7 +29,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Paths(Section):
-    ratings: str | None = setting(None, "Ratings or clicks: user_id, item_id, and optionally rating and timestamp")
+    ratings: str | None = setting(None, "Ratings or clicks: user_id, item_id, and optionally rating, timestamp and position")
     items: str | None = setting(None, "Items: item_id, optionally title, and any content columns")
     test: str | None = setting(None, "Held-out ratings; without them the ratings are split")
     pairs: str | None = setting(None, "Pairs to predict: user_id, item_id")
@@ -45,6 +45,7 @@ class Columns(Section):
     item: str | None = setting(None, "The item id column, likewise")
     rating: str | None = setting(None, 'The rating or count column, likewise; `""` for none')
     timestamp: str | None = setting(None, 'The time column, likewise; `""` for none')
+    position: str | None = setting(None, 'The column that orders a user\'s events, likewise; `""` for none')
     title: str | None = setting(None, 'The items\' title column, likewise; `""` for none')
 
 

@@ -85,6 +85,7 @@ class BlockSummary:
     moments: Moments
     spread: Spread
     timed: bool
+    positioned: bool
     odd_user: pa.Array  # as `ids.first_odd` gives them
     odd_item: pa.Array
     repeats: int
@@ -196,7 +197,8 @@ def _clean(adds_up: bool, divide: Divide | None, block: ReadRows) -> CleanBlock:
         seen=history.seen.nnz,
         moments=Moments.of(values),
         spread=Spread.of(values),
-        timed=history.times is not None and bool(np.isfinite(history.times).any()),
+        timed=_any_known(history.times),
+        positioned=_any_known(history.positions),
         odd_user=ids.first_odd(history.user_ids),
         odd_item=ids.first_odd(kept.item_ids),
         repeats=len(block.rows) - history.pairs - (held_out.history.pairs if held_out else 0),
@@ -205,6 +207,10 @@ def _clean(adds_up: bool, divide: Divide | None, block: ReadRows) -> CleanBlock:
         totals=ItemTotals.of(kept.item_ids, history.ratings.indices, values),
     )
     return CleanBlock(kept, held_out, block.rejects, summary)
+
+
+def _any_known(key: np.ndarray | None) -> bool:
+    return key is not None and bool(np.isfinite(key).any())
 
 
 def _summary_without_totals(block: CleanBlock) -> BlockSummary:

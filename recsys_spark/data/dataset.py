@@ -12,6 +12,8 @@ from recsys_spark.data.rejects import RowAccount
 from recsys_spark.data.scale import Reading
 from recsys_spark.kernels.arrays import F32, with_data
 
+_DISLIKED_SHARE = 0.4001  # of the scale; just over two fifths, so that rounding cannot decide
+
 
 @dataclass(frozen=True)
 class Catalog:
@@ -52,6 +54,12 @@ class Statistics:
     unrated: float | None = None  # the marker for "seen, not rated"
     seen: int = 0  # pairs that were only seen
     users_without_ratings: int = 0
+    # Those of format 2 lack this too.
+    positioned: bool = False  # whether a `position` column gives the order of each user's events
+
+    @property
+    def ordered(self) -> bool:
+        return self.timed or self.positioned
 
     @property
     def raters(self) -> int:
@@ -66,6 +74,12 @@ class Statistics:
 
     def is_liked(self, values: np.ndarray) -> np.ndarray:
         return values > 0 if self.implicit else values >= F32(self.liked)
+
+    def is_disliked(self, values: np.ndarray) -> np.ndarray:
+        """In the lowest two fifths of the scale, as 2 stars of 5 or 4 points of 10 are, and below what is liked."""
+        if self.implicit:
+            return np.zeros(len(values), bool)
+        return (values <= F32(self.low + _DISLIKED_SHARE * (self.high - self.low))) & ~self.is_liked(values)
 
     def matching(self, user_kind: IdKind, item_kind: IdKind, table: str) -> IdKind:
         """Check the ids of further ratings against these. Returns a type for the users of both."""

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_matrix
 
 from recsys_spark.data import ids
 from recsys_spark.data.cleaning import ReadRows
+from recsys_spark.data.events import Events
 from recsys_spark.data.history import History, UserBlock
 from recsys_spark.data.ids import UNKNOWN
-from recsys_spark.data.merging import ONLY_SEEN, Unnumbered, matrix_of, seen_matrix, without_repeats
-from recsys_spark.kernels.arrays import row_of_entry
+from recsys_spark.data.merging import ONLY_SEEN, PairRows, Unnumbered, history_of
+from recsys_spark.kernels.arrays import row_of_entry, with_data
+from recsys_spark.kernels.fields import each_field
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,8 @@ def without_counted(catalog: pa.Array, both: tuple[UserBlock, ReadRows]) -> Read
     rows = read.rows
     if rows.times is None or rows.values is None:
         return read
-    pairs = _pairs(history.ratings, np.arange(len(history)), np.arange(len(catalog)), len(catalog))
     asked = _pair_numbers(rows.users.numbers_in(history.user_ids), rows.items.numbers_in(catalog), len(catalog))
-    counted = rows.times <= _times_of(asked, pairs, history.entry_times)
+    counted = rows.times <= _times_of(asked, PairRows.of(history.latest).pairs, history.entry_times)
     return replace(read, rows=replace(rows, values=np.where(counted, ONLY_SEEN, rows.values)))
 
 
@@ -43,32 +43,36 @@ def extend(old: History, new: Unnumbered, catalog: pa.Array, *, add: bool) -> Ex
     active = added.user_ids.take(np.unique(np.concatenate(of_known_items)))
     user_ids, (old_rows, _) = ids.unite([old.user_ids, active])
     new_rows = ids.numbers_in(added.user_ids, user_ids)
-    old_rated, old_seen = (_pairs(matrix, old_rows, np.arange(width), width) for matrix in (old.ratings, old.seen))
-    new_rated, new_seen = (_pairs(matrix, new_rows, numbers, width) for matrix in (added.ratings, added.seen))
 
-    known, new_seen = new_rated != UNKNOWN, new_seen[new_seen != UNKNOWN]
-    taken, kept = known, np.ones(len(old_rated), bool)
+    def moved(events: Events, user_rows: np.ndarray, item_numbers: np.ndarray) -> PairRows:
+        """With the history's own keys. Rows that come without a position follow all that have one."""
+        pairs = _pair_numbers(user_rows[events.users], item_numbers[events.items], width)
+        times = _key_like(old.times, events.times, np.full(len(events), np.nan))
+        after_all = 1 + np.fmax.reduce([] if old.positions is None else old.positions, initial=0)
+        positions = _key_like(old.positions, events.positions, np.full(len(events), after_all))
+        return PairRows(pairs, events.values.data, times, positions).take(pairs != UNKNOWN)
+
+    before, now = moved(old.events(), old_rows, np.arange(width)), moved(added.events(), new_rows, numbers)
+    changed_rows = np.unique(now.pairs // width)
     if not add:
-        taken = known & ~(added.entry_times < _times_of(new_rated, old_rated, old.entry_times))
-        kept = ~np.isin(old_rated, new_rated[taken])
-    pairs = np.concatenate([old_rated[kept], new_rated[taken]])
-    values = np.concatenate([old.ratings.data[kept], added.ratings.data[taken]])
-    times = np.concatenate([old.entry_times[kept], added.entry_times[taken]])
-    order = np.argsort(pairs, kind="stable")
-    pairs, values, merged_times = without_repeats(pairs[order], values[order], times[order], add=add)
+        if before.times is not None and now.times is not None:
+            now = now.take(~(now.times < _times_of(now.pairs, before.pairs, before.times)))
+        before = before.take(~np.isin(before.pairs, now.pairs))
+    seen = moved(_only_seen(old), old_rows, np.arange(width)), moved(_only_seen(added), new_rows, numbers)
+    rows = each_field(lambda *columns: np.concatenate(columns), before, now, *seen)
+    return Extended(history_of(user_ids, width, rows, add=add)[0], changed_rows, sum(map(len, of_known_items)))
 
-    shape = len(user_ids), width
-    seen = seen_matrix(np.concatenate([old_seen, new_seen]), pairs, shape)
-    history = History(user_ids, matrix_of(pairs, values, shape), seen, None if old.times is None else merged_times)
-    return Extended(history, np.unique(new_rated[known] // width), int(known.sum()) + len(new_seen))
+
+def _only_seen(history: History) -> Events:
+    return Events(with_data(history.seen, np.full(history.seen.nnz, ONLY_SEEN)))
+
+
+def _key_like(old: np.ndarray | None, given: np.ndarray | None, missing: np.ndarray) -> np.ndarray | None:
+    return None if old is None else missing if given is None else given
 
 
 def _pair_numbers(users: np.ndarray, items: np.ndarray, width: int) -> np.ndarray:
     return np.where((users == UNKNOWN) | (items == UNKNOWN), UNKNOWN, users.astype(np.int64) * width + items)
-
-
-def _pairs(matrix: csr_matrix, user_rows: np.ndarray, item_numbers: np.ndarray, width: int) -> np.ndarray:
-    return _pair_numbers(user_rows[row_of_entry(matrix)], item_numbers[matrix.indices], width)
 
 
 def _times_of(asked: np.ndarray, pairs: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -9,13 +9,12 @@ import pyarrow as pa
 from scipy import sparse
 from scipy.sparse import csr_matrix
 
+from recsys_spark.data.events import Events
 from recsys_spark.data.ids import UNKNOWN
-from recsys_spark.kernels.arrays import F32, flip_negatives, order_within_rows, row_of_entry, with_data
+from recsys_spark.kernels.arrays import F32, entry_places, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
 
 Arrays = TypeVar("Arrays")
-
-_DRAW_BITS = 30
 
 
 @dataclass(frozen=True)
@@ -25,19 +24,24 @@ class History:
     user_ids: pa.Array  # in text order
     ratings: csr_matrix  # users × items
     seen: csr_matrix  # 1 for each other pair that was seen but not rated; only lists look at it, so it teaches nothing
-    times: np.ndarray | None = None  # in seconds, for each entry of `ratings`; NaN where unknown
+    times: np.ndarray | None = None  # of each pair's latest event, in seconds; NaN where unknown
+    positions: np.ndarray | None = None  # likewise
+    earlier: Events | None = None  # where repeats add up and have an order: those before each pair's latest
 
     def __len__(self) -> int:
         return len(self.user_ids)
 
     @classmethod
+    def of(cls, user_ids: pa.Array, pairs: Events, seen: csr_matrix, earlier: Events | None = None) -> Self:
+        return cls(user_ids, pairs.values, seen, pairs.times, pairs.positions, earlier or None)
+
+    @classmethod
     def stacked(cls, parts: Sequence["History"]) -> Self:
-        times = [part.times for part in parts if part.times is not None]
-        return cls(
+        return cls.of(
             pa.concat_arrays([part.user_ids for part in parts]),
-            sparse.vstack([part.ratings for part in parts], format="csr"),
+            Events.stacked([part.latest for part in parts]),
             sparse.vstack([part.seen for part in parts], format="csr"),
-            np.concatenate(times) if times else None,
+            Events.stacked([part.earlier or Events(csr_matrix(part.ratings.shape, dtype=F32)) for part in parts]),
         )
 
     @property
@@ -53,10 +57,24 @@ class History:
     def entry_times(self) -> np.ndarray:
         return np.full(self.ratings.nnz, np.nan) if self.times is None else self.times
 
+    @property
+    def latest(self) -> Events:
+        """One event for each pair, with the pair's whole value."""
+        return Events(self.ratings, self.times, self.positions)
+
+    def events(self) -> Events:
+        """With the repeats apart again, each with its own part of the pair's count."""
+        if not self.earlier:
+            return self.latest
+        pair = entry_places(self.ratings, self.earlier.users, self.earlier.items)
+        rest = self.ratings.data - np.bincount(pair, self.earlier.values.data, self.ratings.nnz)
+        rest = np.maximum(rest, np.spacing(self.ratings.data)).astype(F32)  # a count must not round away to nothing
+        return self.earlier.followed_by(replace(self.latest, values=with_data(self.ratings, rest)))
+
     def take(self, rows: np.ndarray | slice) -> "History":
-        times = None if self.times is None else with_data(self.ratings, self.times)[rows].data
         user_ids = self.user_ids[rows] if isinstance(rows, slice) else self.user_ids.take(rows)
-        return History(user_ids, self.ratings[rows], self.seen[rows], times)
+        earlier = self.earlier.take(rows) if self.earlier else None
+        return History.of(user_ids, self.latest.take(rows), self.seen[rows], earlier)
 
     def rater_rows(self, rows: np.ndarray) -> np.ndarray:
         """The rows, with UNKNOWN for users who have rated nothing: no method knows more of them than of a stranger."""
@@ -68,15 +86,8 @@ class History:
         return pair_draws(users, item_hashes[self.ratings.indices], seed)
 
     def time_order(self, draws: np.ndarray) -> np.ndarray:
-        """Sorts entries by user, then by time; ties, and entries without a time, fall in the order of their draws."""
-        luck = (draws * 2**_DRAW_BITS).astype(np.int64)
-        if self.times is None:
-            return order_within_rows(self.ratings, luck)
-        times = np.nan_to_num(self.times, nan=-np.inf) + 0.0  # no −0
-        moments = (flip_negatives(times.view(np.int64)) >> 1) + (1 << 62)  # from 0 up, and exact to a microsecond
-        order = order_within_rows(self.ratings, moments)
-        moment_number = np.cumsum(np.diff(moments[order], prepend=0) != 0)
-        return np.asarray(order[order_within_rows(self.ratings, moment_number << _DRAW_BITS | luck[order])])
+        """Sorts the ratings by user, and then as `Events.order` does."""
+        return self.latest.order(draws).entries
 
 
 @dataclass(frozen=True)

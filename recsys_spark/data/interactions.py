@@ -54,6 +54,7 @@ class Interactions:
     values: np.ndarray | None = None
     times: np.ndarray | None = None  # dates whose day and month could be swapped have a column for each reading
     dated: np.ndarray | None = None  # the rows whose time is a date in seconds, not a number in an unknown unit
+    positions: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.users.places)
@@ -67,10 +68,12 @@ class Interactions:
             _end_to_end([piece.values for piece in pieces]),
             _end_to_end([piece.times for piece in pieces]),
             _end_to_end([piece.dated for piece in pieces]),
+            _end_to_end([piece.positions for piece in pieces]),
         )
 
     def take(self, rows: np.ndarray) -> "Interactions":
-        columns = (None if column is None else column[rows] for column in (self.values, self.times, self.dated))
+        given = self.values, self.times, self.dated, self.positions
+        columns = (None if column is None else column[rows] for column in given)
         return Interactions(self.users.take(rows), self.items.take(rows), *columns)
 
     def by_block(self, blocks: int) -> Iterator[tuple[int, "Interactions"]]:

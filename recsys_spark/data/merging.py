@@ -1,15 +1,19 @@
 """From loose rows to one entry for each pair of user and item."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from recsys_spark.data import ids
+from recsys_spark.data.events import Events
 from recsys_spark.data.history import History
 from recsys_spark.data.interactions import Interactions
 from recsys_spark.kernels.arrays import F32, offsets_of, with_columns
+from recsys_spark.kernels.fields import each_field
 
 ONLY_SEEN = np.nan  # the value of a loose row that is no rating
 
@@ -21,48 +25,91 @@ class Unnumbered:
     history: History
     item_ids: pa.Array
 
-    def numbered(self, catalog: pa.Array, *, timed: bool) -> History:
+    def numbered(self, catalog: pa.Array, *, timed: bool, positioned: bool) -> History:
         """The catalogue must have all of the items."""
         history, numbers = self.history, ids.numbers_in(self.item_ids, catalog)
-        ratings, seen = (with_columns(matrix, numbers, len(catalog)) for matrix in (history.ratings, history.seen))
-        return replace(history, ratings=ratings, seen=seen, times=history.entry_times if timed else None)
+
+        def renumbered(events: Events) -> Events:
+            unknown = np.full(len(events), np.nan) if timed or positioned else None
+            times = None if not timed else unknown if events.times is None else events.times
+            positions = None if not positioned else unknown if events.positions is None else events.positions
+            return Events(with_columns(events.values, numbers, len(catalog)), times, positions)
+
+        earlier = renumbered(history.earlier) if history.earlier else None
+        seen = with_columns(history.seen, numbers, len(catalog))
+        return History.of(history.user_ids, renumbered(history.latest), seen, earlier)
+
+
+@dataclass(frozen=True)
+class PairRows:
+    """Loose rows. A pair is its user's row × the number of columns + its item's column."""
+
+    pairs: np.ndarray
+    values: np.ndarray
+    times: np.ndarray | None
+    positions: np.ndarray | None
+
+    @classmethod
+    def of(cls, events: Events) -> Self:
+        pairs = events.users.astype(np.int64) * events.values.shape[1] + events.items
+        return cls(pairs, events.values.data, events.times, events.positions)
+
+    def take(self, rows: np.ndarray) -> "PairRows":
+        return each_field(itemgetter(rows), self)
+
+    def as_events(self, shape: tuple[int, int]) -> Events:
+        """The pairs must be in order."""
+        return Events(matrix_of(self.pairs, self.values, shape), self.times, self.positions)
 
 
 def merge(rows: Interactions, *, add: bool) -> tuple[Unnumbered, np.ndarray]:
-    """The history of rows whose values have been read, and its ratings at full precision.
-
-    Repeats of a pair add up if `add`. Otherwise the latest wins, and those that tie for latest are averaged, so
-    that the order of the rows never matters. A row without a time is older than any row with one. A rating of any
-    age beats a row that is ONLY_SEEN.
-    """
+    """The history of rows whose values have been read, and its ratings at full precision."""
     assert rows.values is not None
-    shape = len(rows.users.ids), len(rows.items.ids)
-    pair = rows.users.places.astype(np.int64) * shape[1] + rows.items.places
-    only_seen = np.isnan(rows.values)
-    order = _sorting_order(pair, shape[0] * shape[1])
-    if only_seen.any():
-        order = order[~only_seen[order]]
-    times = None if rows.times is None else rows.times[order]
-    rated, values, times = without_repeats(pair[order], rows.values[order], times, add=add)
-    history = History(
-        rows.users.ids, matrix_of(rated, values, shape), seen_matrix(pair[only_seen], rated, shape), times
+    width = len(rows.items.ids)
+    pairs = rows.users.places.astype(np.int64) * width + rows.items.places
+    history, values = history_of(
+        rows.users.ids, width, PairRows(pairs, rows.values, rows.times, rows.positions), add=add
     )
     return Unnumbered(history, rows.items.ids), values
 
 
-def without_repeats(
-    pair: np.ndarray, value: np.ndarray, time: np.ndarray | None, *, add: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """`pair` is sorted."""
-    if (pair[1:] != pair[:-1]).all():
-        return pair, value, time
-    first, counts = np.flatnonzero(np.diff(pair, prepend=-1)), np.ones(len(pair))
-    if time is not None:
-        every, time = time, np.fmax.reduceat(time, first)
-        latest = np.repeat(time, np.diff(np.r_[first, len(pair)]))
-        counts = counts if add else (every == latest) | np.isnan(latest)
-    value = np.add.reduceat(value * counts, first) / (1 if add else np.add.reduceat(counts * 1.0, first))
-    return pair[first], value, time
+def history_of(user_ids: pa.Array, width: int, rows: PairRows, *, add: bool) -> tuple[History, np.ndarray]:
+    """Repeats of a pair add up if `add`. Otherwise the latest wins, by time and then by position.
+
+    Those that tie for latest are averaged, so that the order of the rows never matters. A row without a time is older
+    than any row with one. A rating of any age beats a row that is ONLY_SEEN.
+    """
+    shape, only_seen = (len(user_ids), width), np.isnan(rows.values)
+    order = _sorting_order(rows.pairs, shape[0] * shape[1])
+    if only_seen.any():
+        order = order[~only_seen[order]]
+    latest, earlier = _without_repeats(rows.take(order), add=add)
+    seen = seen_matrix(rows.pairs[only_seen], latest.pairs, shape)
+    history = History.of(user_ids, latest.as_events(shape), seen, earlier.as_events(shape) if earlier else None)
+    return history, latest.values
+
+
+def _without_repeats(rows: PairRows, *, add: bool) -> tuple[PairRows, PairRows | None]:
+    """From rows in the order of their pairs: one for each pair, and the earlier ones that were added to those."""
+    if (rows.pairs[1:] != rows.pairs[:-1]).all():
+        return rows, None
+    first = np.flatnonzero(np.diff(rows.pairs, prepend=-1))
+    sizes, is_latest = np.diff(first, append=len(rows.pairs)), np.ones(len(rows.pairs), bool)
+
+    def last_of(key: np.ndarray | None) -> np.ndarray | None:
+        if key is None:
+            return None
+        last = np.fmax.reduceat(np.where(is_latest, key, np.nan), first)
+        of_the_pair = np.repeat(last, sizes)
+        is_latest[(key != of_the_pair) & ~np.isnan(of_the_pair)] = False
+        return np.asarray(last)
+
+    times, positions = last_of(rows.times), last_of(rows.positions)
+    if add:
+        totals = np.add.reduceat(rows.values.astype(np.float64), first)
+        return PairRows(rows.pairs[first], totals, times, positions), rows.take(~is_latest)
+    means = np.add.reduceat(rows.values * is_latest, first) / np.add.reduceat(is_latest * 1.0, first)
+    return PairRows(rows.pairs[first], means, times, positions), None
 
 
 def _sorting_order(keys: np.ndarray, bound: int) -> np.ndarray:
@@ -78,7 +125,7 @@ def _sorting_order(keys: np.ndarray, bound: int) -> np.ndarray:
 
 
 def matrix_of(pair: np.ndarray, value: np.ndarray, shape: tuple[int, int]) -> csr_matrix:
-    """From distinct pairs in order. A pair is its user's row × the number of columns + its item's column."""
+    """From pairs in order."""
     row_starts = np.arange(shape[0] + 1, dtype=np.int64) * shape[1]
     counts = np.diff(np.searchsorted(pair, row_starts))
     item = (pair - np.repeat(row_starts[:-1], counts)).astype(np.int32)

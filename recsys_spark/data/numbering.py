@@ -33,15 +33,15 @@ def number_items(cleaned: Cleaned, items: ItemTable | None, settings: Settings) 
 
     stats = _statistics(cleaned, item_kind, settings)
     known_blocks = {(summary.users, summary.moments.count) for summary in cleaned.summaries}
-    users = cleaned.blocks.map(partial(_numbered, item_ids, stats.timed, known_blocks))
+    users = cleaned.blocks.map(partial(_numbered, item_ids, stats, known_blocks))
     return Dataset(catalog, stats, cleaned.account), users
 
 
-def _numbered(catalog: pa.Array, timed: bool, known_blocks: set[tuple[int, int]], block: CleanBlock) -> UserBlock:
+def _numbered(catalog: pa.Array, stats: Statistics, known_blocks: set[tuple[int, int]], block: CleanBlock) -> UserBlock:
     # After losing an executor, Spark reads the table again, and it may no longer be what the catalogue was made from.
     if (block.summary.users, block.summary.moments.count) not in known_blocks:
         raise InputError("The ratings have changed since they were first read. Run again on a table that stays put.")
-    return UserBlock(block.kept.numbered(catalog, timed=timed))
+    return UserBlock(block.kept.numbered(catalog, timed=stats.timed, positioned=stats.positioned))
 
 
 def _statistics(cleaned: Cleaned, item_kind: IdKind, settings: Settings) -> Statistics:
@@ -67,4 +67,5 @@ def _statistics(cleaned: Cleaned, item_kind: IdKind, settings: Settings) -> Stat
         unrated=cleaned.reading.unrated,
         seen=sum(block.seen for block in blocks),
         users_without_ratings=sum(block.users_without_ratings for block in blocks),
+        positioned=any(block.positioned for block in blocks),
     )

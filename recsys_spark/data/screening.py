@@ -46,15 +46,18 @@ class _Times:
 
 
 def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[Interactions | Rejects], ChunkSummary]:
-    """`table` has user_id and item_id, and may have rating, timestamp and a reader's PROBLEM."""
+    """`table` has user_id and item_id, and may have rating, timestamp, position and a reader's PROBLEM."""
     read, values, faults = len(table), None, row_faults(table, "ratings")
     if "rating" in table.column_names:
-        values, unreadable = _ratings(table["rating"], settings)
+        values, unreadable = _numbers(table["rating"], settings, counts=settings.feedback == "implicit")
         faults |= {"rating is not a number": unreadable, "missing rating": np.isnan(values)}
         faults["infinite rating"] = (values > _LARGEST_RATING) | (values < -_LARGEST_RATING)
     times = _times(table["timestamp"], settings) if "timestamp" in table.column_names else _Times()
     if times.unreadable is not None:
         faults["unreadable time"] = times.unreadable
+    positions = None
+    if "position" in table.column_names:
+        positions, faults["position is not a number"] = _numbers(table["position"], settings, counts=True)
 
     usable, rejects, counts = np.ones(read, bool), [], []
     for reason, faulty in faults.items():
@@ -65,7 +68,7 @@ def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[
                 Rejects.of(bad["user_id"], bad["item_id"], None if values is None else bad["rating"], reason)
             )
             counts.append(rejects[-1].counted(bad["timestamp"] if reason == "unreadable time" else None))
-    columns = [values, times.values, times.dated]
+    columns = [values, times.values, times.dated, positions]
     if rejects:
         table, columns = table.filter(usable), [None if column is None else column[usable] for column in columns]
 
@@ -125,10 +128,11 @@ def _unreadable(column: pa.ChunkedArray, failed: np.ndarray) -> np.ndarray:
     return unreadable
 
 
-def _ratings(column: pa.ChunkedArray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+def _numbers(column: pa.ChunkedArray, settings: Settings, *, counts: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and which of them could not be read."""
     if not _is_text(column):
         return _as_floats(column), np.zeros(len(column), bool)
-    parse = partial(parsing.numbers, decimal=settings.input.decimal, counts=settings.feedback == "implicit")
+    parse = partial(parsing.numbers, decimal=settings.input.decimal, counts=counts)
     values = parsing.by_distinct(column, parse)
     return values, _unreadable(column, np.isnan(values))
 

@@ -41,7 +41,15 @@ def understood(frame: DataFrame, table: str, settings: Settings) -> dict[str, st
             f"The {label(table)} must be a Spark DataFrame, not {type(frame).__module__}.{type(frame).__name__}. "
             "Make one with spark.read or spark.createDataFrame."
         )
-    return names.roles([name for name in _unnested(frame).columns if name != PROBLEM], table, settings)
+    frame = _unnested(frame)
+    found = names.roles([name for name in frame.columns if name != PROBLEM], table, settings)
+    if "position" in found and settings.columns.position is None and not _holds_numbers(frame, found["position"]):
+        del found["position"]  # such as a place on a page, or a job title
+    return found
+
+
+def _holds_numbers(frame: DataFrame, name: str) -> bool:
+    return isinstance(frame.schema[name].dataType, st.NumericType) or bool(_numeric_text(frame, [name]))
 
 
 def _unnested(frame: DataFrame) -> DataFrame:
@@ -102,6 +110,8 @@ def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
         return column.cast("string")
     if role == "rating" and isinstance(kind, st.NumericType | st.BooleanType):
         return column.cast("double")
+    if role == "position" and isinstance(kind, st.NumericType):
+        return column
     if role == "timestamp" and isinstance(kind, (st.NumericType, *_TIMES)):
         return column
     if role not in ("user", "item"):

@@ -8,7 +8,7 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.errors import InputError
 
 PROBLEM = "_recsys_problem"  # a reader's reason why a row is unusable; marks the tables that we decoded from text
-STANDARD = {"user": "user_id", "item": "item_id", "rating": "rating", "timestamp": "timestamp", "title": "title"}
+STANDARD = {"user": "user_id", "item": "item_id"} | {role: role for role in ("rating", "timestamp", "position", "title")}
 RATINGS = ("ratings", "test")
 _USUAL = {
     "user": "user uid useridx customer customerid memberid visitorid reviewerid clientid accountid",
@@ -16,6 +16,7 @@ _USUAL = {
     "artistid animeid gameid videoid businessid contentid",
     "rating": "ratings bookrating movierating userrating itemrating productrating",
     "timestamp": "time ts date datetime eventtime eventts ratedat createdat unixtime unixreviewtime ratingtimestamp",
+    "position": "",
     "title": "movietitle booktitle itemtitle producttitle name itemname productname",
 }
 _COUNTS = "count counts plays playcount clicks views quantity"
@@ -30,7 +31,7 @@ def id_roles(table: str) -> tuple[str, ...]:
 
 
 def all_roles(table: str) -> tuple[str, ...]:
-    optional = ("rating", "timestamp") if table in RATINGS else ("title",) if table == "items" else ()
+    optional = ("rating", "timestamp", "position") if table in RATINGS else ("title",) if table == "items" else ()
     return (*id_roles(table), *optional)
 
 

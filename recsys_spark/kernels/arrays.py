@@ -50,12 +50,18 @@ def flip_negatives(bits: np.ndarray) -> np.ndarray:
     return bits ^ ((bits >> 8 * bits.itemsize - 1) & np.iinfo(bits.dtype).max)
 
 
-def order_within_rows(matrix: csr_matrix, keys: np.ndarray) -> np.ndarray:
-    """The entries row by row, and within a row by their keys, which are int64s from 0 up."""
-    # With the keys as columns, SciPy sorts each row apart, several times as fast as a sort of all entries.
-    places = csr_matrix((np.arange(len(keys)), keys, matrix.indptr), (matrix.shape[0], 2**63 - 1), copy=True)
-    places.sort_indices()
-    return np.asarray(places.data)
+def entries_of_rows(indptr: np.ndarray, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+    """The places of these rows' entries, and where each row starts among them."""
+    starts, counts = indptr[:-1][rows], indptr[1:][rows] - indptr[:-1][rows]
+    offsets = offsets_of(counts)
+    return np.repeat(starts - offsets[:-1], counts) + np.arange(offsets[-1]), offsets
+
+
+def entry_places(matrix: csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Where in `matrix.data` each (row, column) is. All must be there, once."""
+    if not len(rows):
+        return np.empty(0, np.intp)
+    return np.asarray(with_data(matrix, np.arange(matrix.nnz))[rows, columns]).ravel()
 
 
 def keep_entries(matrix: csr_matrix, kept: np.ndarray) -> csr_matrix:

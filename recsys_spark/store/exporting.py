@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks.table import SPARSE_ROW, Columns, Table, as_column
+from recsys_spark.blocks.table import Columns, Table, as_column
 from recsys_spark.components.model import FittedModel
 from recsys_spark.config.stored import for_model
-from recsys_spark.data.dataset import Dataset
+from recsys_spark.data.dataset import Dataset, Statistics
 from recsys_spark.data.history import UserBlock
+from recsys_spark.store import histories
 from recsys_spark.store.description import FORMAT_VERSION, ComponentLayout, Description, item_table_of, user_table_of
 
 _USERS_AT_ONCE = 50_000
@@ -41,10 +42,7 @@ def export(model: FittedModel) -> tuple[Description, dict[str, Table[Any]]]:
     by_item: dict[str, dict[str, Any]] = {"catalog": {"count": data.catalog.counts, "mean": data.catalog.means}}
     if data.catalog.table is not None:
         by_item["item_table"] = dict(given_items(data))
-    history_types = {"ratings": SPARSE_ROW, "seen": SPARSE_ROW} | (
-        {"times": pa.list_(pa.float64())} if data.stats.timed else {}
-    )
-    tables, layouts = {"history": _user_table(model, _history_rows, history_types)}, {}
+    tables, layouts = {"history": _user_table(model, partial(_history_rows, data.stats), histories.types(data.stats))}, {}
 
     for name, component in model.components.items():
         if not component.is_stored:
@@ -76,10 +74,8 @@ def _batches(block: UserBlock) -> Iterator[slice]:
     return (slice(first, first + _USERS_AT_ONCE) for first in range(0, len(block.history), _USERS_AT_ONCE))
 
 
-def _history_rows(block: UserBlock) -> Iterator[Columns]:
-    for history in map(block.history.take, _batches(block)):
-        times = pa.ListArray.from_arrays(history.ratings.indptr, history.entry_times)
-        yield {"user_id": history.user_ids, "ratings": history.ratings, "seen": history.seen, "times": times}
+def _history_rows(stats: Statistics, block: UserBlock) -> Iterator[Columns]:
+    return (histories.as_columns(block.history.take(rows), stats) for rows in _batches(block))
 
 
 def _array_rows(component: str, block: UserBlock) -> Iterator[Columns]:

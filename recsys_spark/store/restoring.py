@@ -5,21 +5,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_matrix
 
 from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source
 from recsys_spark.blocks.table import from_column
 from recsys_spark.components.model import Component, FittedModel, Stored
 from recsys_spark.config.settings import Settings
 from recsys_spark.data import ids
-from recsys_spark.data.dataset import Catalog, Dataset
-from recsys_spark.data.history import History, UserBlock
+from recsys_spark.data.dataset import Catalog, Dataset, Statistics
+from recsys_spark.data.history import UserBlock
 from recsys_spark.errors import InputError
 from recsys_spark.io.collecting import collect_table
-from recsys_spark.kernels.arrays import F32, split_by
+from recsys_spark.kernels.arrays import split_by
 from recsys_spark.methods.registry import METHOD_NAMES, method_named
+from recsys_spark.store import histories
 from recsys_spark.store.description import Description, is_by_item, user_table_of
 
 Tables = Callable[[str], Source]  # by name
@@ -59,7 +58,7 @@ def restore(description: Description, tables: Tables, runtime: Runtime, settings
     def dealt(table: str) -> Blocks[pa.Table | None]:
         return runtime.deal(tables(table), partial(_by_block, runtime.blocks))[0].map(_joined)
 
-    users = dealt("history").map(partial(_history, len(catalog), stats.timed))
+    users = dealt("history").map(partial(_history, len(catalog), stats))
     model = FittedModel(Dataset(catalog, stats), users, settings, components, trained_with)
     for name, component in components.items():
         if (no_users := component.no_users(model)) is not None:
@@ -92,14 +91,8 @@ def _joined(pieces: list[pa.Table]) -> pa.Table | None:
     return _in_text_order(pa.concat_tables(pieces), "user_id") if pieces else None
 
 
-def _history(items: int, timed: bool, table: pa.Table | None) -> UserBlock:
-    nothing = csr_matrix((0 if table is None else len(table), items), dtype=F32)
-    if table is None:
-        return UserBlock(History(pa.array([], pa.string()), nothing, nothing, np.empty(0) if timed else None))
-    columns = {name: table[name].combine_chunks() for name in table.column_names}
-    seen = from_column(columns["seen"], items) if "seen" in columns else nothing  # format 1 has none
-    times = columns["times"].flatten().to_numpy(zero_copy_only=False) if timed else None
-    return UserBlock(History(ids.as_text(table["user_id"]), from_column(columns["ratings"], items), seen, times))
+def _history(items: int, stats: Statistics, table: pa.Table | None) -> UserBlock:
+    return UserBlock(histories.from_table(table, items, stats))
 
 
 def _with_arrays(

@@ -28,7 +28,7 @@ def rows_of(entries):
 
 
 def history_of(entries):
-    return merge(rows_of(entries), add=False)[0].numbered(CATALOG, timed=True)
+    return merge(rows_of(entries), add=False)[0].numbered(CATALOG, timed=True, positioned=False)
 
 
 def rated(entries):
