@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from recsys_spark.errors import InputError
 
 if TYPE_CHECKING:
-    from recsys_spark.api import Recommender, RecommenderModel, read_latest
+    from recsys_spark.api import Recommender, RecommenderModel, evaluate, read_latest
 
-__version__ = "0.3.0"
-__all__ = ["InputError", "Recommender", "RecommenderModel", "read_latest"]
+__version__ = "0.4.0"
+__all__ = ["InputError", "Recommender", "RecommenderModel", "evaluate", "read_latest"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame, SparkSession
 
+from recsys_spark import console
 from recsys_spark.blocks import planning
 from recsys_spark.blocks.base import Runtime
 from recsys_spark.blocks.caching import wait_until_freed
@@ -26,6 +27,7 @@ from recsys_spark.config import loading
 from recsys_spark.config.settings import RULE_TABLES, Settings
 from recsys_spark.config.stored import private_values, require_credentials
 from recsys_spark.errors import WORKING_FOLDER_PREFIX, InputError, explained
+from recsys_spark.evaluation import comparison
 from recsys_spark.io import columns, sources
 from recsys_spark.io.executors import require_packages, require_shared
 from recsys_spark.io.names import following
@@ -35,7 +37,7 @@ from recsys_spark.io.storage import Folder
 from recsys_spark.lists import neighbors, predictions, recommendations
 from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
-from recsys_spark.pipeline import training
+from recsys_spark.pipeline import evaluating, training
 from recsys_spark.pipeline.item_filter import rules_of
 from recsys_spark.pipeline.saved_model import SavedModel
 from recsys_spark.publish.pointer import latest_run
@@ -56,9 +58,8 @@ class Recommender:
             raise InputError("warm_start takes a model. Open a saved one with RecommenderModel.load.")
         settings = self.settings
         with _hiding_secrets(settings), explained():
-            like_the_ratings = following(settings, columns.understood(ratings, "ratings", settings), "items")
-            ratings = columns.standard(ratings, "ratings", settings)
-            items = None if items is None else columns.standard(items, "items", like_the_ratings)
+            tables = _standard(ratings, settings, items=items)
+            ratings, items = tables["ratings"], tables.get("items")
             spark = ratings.sparkSession
             stages, runtime = stages_on(spark), _runtime(spark, size_of(ratings, ratings=True), settings)
             model, start = training.prepare(runtime, ratings, items, settings, stages), None
@@ -197,11 +198,7 @@ class RecommenderModel:
                 f"Unknown argument {unknown.pop()!r}. Rules that take a DataFrame: {', '.join(RULE_TABLES)}."
             )
         settings = training.changed(self.settings, self._model.components, *changes)
-        for name in set(RULE_TABLES) - set(rule_tables):
-            if isinstance(location := getattr(settings.rules, name), str):
-                require_credentials(location, name)
-                with _hiding_secrets(settings):
-                    rule_tables[name] = sources.read_table(self._spark, location, name, settings)
+        rule_tables = _rule_tables(self._spark, settings, rule_tables)
         model, tables = self._ready(needs, settings, **rule_tables, **({} if users is None else {"users": users}))
         asked = tables.pop("users", None)
         return model, rules_of(self._spark, model, tables), asked
@@ -226,6 +223,34 @@ class RecommenderModel:
         return restoring.restore(description, lambda name: as_frame(self._spark, tables[name]), runtime, model.settings)
 
 
+def evaluate(
+    ratings: DataFrame,
+    items: DataFrame | None = None,
+    *,
+    test: DataFrame | None = None,
+    lists: DataFrame | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config: str | Path | None = None,
+) -> DataFrame:
+    """The `evaluate` command on DataFrames. It prints the same short table and verdict, and returns `metrics`."""
+    chosen = Recommender(settings, config=config).settings
+    with _hiding_secrets(chosen), explained():
+        tables = _standard(ratings, chosen, test=test, items=items, lists=lists)
+        spark = ratings.sparkSession
+        size = max(size_of(tables[name], ratings=name != "lists") for name in tables if name != "items")
+        stages, runtime = stages_on(spark), _runtime(spark, size, chosen)
+        split = evaluating.split_and_warn(
+            runtime, tables["ratings"], tables.get("test"), tables.get("items"), chosen, stages
+        )
+        rule_tables = {
+            name: columns.standard(table, name, chosen) for name, table in _rule_tables(spark, chosen, {}).items()
+        }
+        rules = rules_of(spark, split.model, rule_tables)
+        _, findings = evaluating.judge(split, rules, Training(stages), tables.get("lists"))
+    print(console.comparison_table(findings, chosen.recommend.n))
+    return as_frame(spark, comparison.as_table(findings.metrics or []))
+
+
 def read_latest(spark: SparkSession, output: str | Path, table: str = "recommendations") -> DataFrame:
     """A table of the latest run in a command's output folder."""
     run = latest_run(Folder.at(str(output), spark))
@@ -234,6 +259,24 @@ def read_latest(spark: SparkSession, output: str | Path, table: str = "recommend
     if not (run.folder / table).exists():
         raise InputError(f"The latest run has no table {table!r}. It has: {', '.join(run.manifest.tables)}.")
     return spark.read.parquet((run.folder / table).pattern)
+
+
+def _standard(ratings: DataFrame, settings: Settings, **others: DataFrame | None) -> dict[str, DataFrame]:
+    """With the standard column names. The other tables may use the ratings' names for the ids."""
+    roles = columns.understood(ratings, "ratings", settings)
+    given = {name: frame for name, frame in {"ratings": ratings, **others}.items() if frame is not None}
+    return {name: columns.standard(frame, name, following(settings, roles, name)) for name, frame in given.items()}
+
+
+def _rule_tables(spark: SparkSession, settings: Settings, given: dict[str, DataFrame]) -> dict[str, DataFrame]:
+    """Those that are given, and those whose paths are in the settings."""
+    tables = dict(given)
+    for name in set(RULE_TABLES) - set(given):
+        if isinstance(location := getattr(settings.rules, name), str):
+            require_credentials(location, name)
+            with _hiding_secrets(settings):
+                tables[name] = sources.read_table(spark, location, name, settings)
+    return tables
 
 
 def _hiding_secrets(settings: Settings) -> AbstractContextManager[None]:

@@ -45,6 +45,7 @@ Items = Annotated[str | None, _path("items")]
 Test = Annotated[str | None, _path("test")]
 Pairs = Annotated[str | None, _path("pairs")]
 Users = Annotated[str | None, _path("users")]
+Lists = Annotated[str | None, _path("lists")]
 Model = Annotated[str | None, _path("model")]
 WarmStart = Annotated[str | None, _path("warm_start")]
 Output = Annotated[str | None, _path("output")]
@@ -142,6 +143,7 @@ def evaluate(
     output: Output = None,
     test: Test = None,
     items: Items = None,
+    lists: Lists = None,
     config: Config = None,
     sets: Sets = None,
     run_id: RunId = None,

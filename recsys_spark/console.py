@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
@@ -14,7 +14,7 @@ from recsys_spark.progress import log
 from recsys_spark.redaction import for_display
 
 if TYPE_CHECKING:  # these imports are slow, and `--help` needs none of them
-    from recsys_spark.publish.manifest import Manifest
+    from recsys_spark.publish.manifest import Findings, Manifest
     from recsys_spark.publish.publishing import Verdict
 
 
@@ -56,25 +56,41 @@ def showing_progress() -> Iterator[None]:
         yield
 
 
-def metrics_table(manifest: "Manifest") -> str:
+def _number(value: object) -> str:
+    return f"{value:.4f}" if isinstance(value, float) else "" if value is None else str(value)
+
+
+def _gap(row: dict[str, Any], metric: str, baseline: str) -> str:
+    value, low, high = (row[f"{metric}_{part}"] for part in ("difference", "low", "high"))
+    if value is None:
+        return "baseline" * (row["method"] == baseline)
+    return f"{value:+.4f}" + ("" if low is None else f" ({low:+.4f}, {high:+.4f})")
+
+
+def comparison_table(findings: "Findings", n: int) -> str:
+    """All users together, the best lists first. The groups of users and the other metrics are in the report."""
+    rows = [row for row in findings.metrics or [] if row["users"] == "all"]
+    rows.sort(key=lambda row: (row["ndcg"] is None, -(row["ndcg"] or 0), row["rmse"] or 0))
+    columns = {"method": [row["method"] for row in rows]}
+    for metric, baseline in (findings.baselines or {}).items():
+        columns[f"nDCG@{n}" if metric == "ndcg" else "RMSE"] = [_number(row[metric]) for row in rows]
+        columns[f"minus {baseline} (95%)"] = [_gap(row, metric, baseline) for row in rows]
+    title = f"Split: {findings.split}. {rows[0]['test_ratings']:,} held-out rows of {rows[0]['test_users']:,} users."
+    return "\n".join([title, tabulate(columns, "keys", disable_numparse=True), "", f"Verdict: {findings.verdict}"])
+
+
+def _trials_table(manifest: "Manifest") -> str:
     rows = manifest.metrics or []
-    if "users" in rows[0]:
-        groups = list(dict.fromkeys(row["users"] for row in rows))
-        rows = sorted(rows, key=lambda row: groups.index(row["users"]))
-    names = [name for name in rows[0] if name != "test_ratings" and any(row[name] is not None for row in rows)]
-    cells = [
-        [f"{row[n]:.4f}" if isinstance(row[n], float) else "" if row[n] is None else row[n] for n in names]
-        for row in rows
-    ]
+    names = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+    table = tabulate([[_number(row[name]) for name in names] for row in rows], names, disable_numparse=True)
     title = f"Split: {manifest.split}. Lists of {manifest.settings['recommend']['n']}."
-    best = [f"Best changes: {manifest.best or 'none'}"] if manifest.best is not None else []
-    return "\n".join([title, tabulate(cells, names, disable_numparse=True), *best, ""])
+    return "\n".join([title, table, f"Best changes: {manifest.best or 'none'}", ""])
 
 
 def summary(verdict: "Verdict") -> str:
     folder, manifest = verdict.run.folder, verdict.run.manifest
     data, rows = manifest.data, manifest.rows
-    lines = [metrics_table(manifest)] if manifest.metrics else []
+    lines = [_trials_table(manifest)] if manifest.best is not None else []
     lines += [f"Run {manifest.run_id} is in {folder.uri.removeprefix('file://')}"]
     lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest.tables.items()]
     lines += [f"  {name}" for name in folder.names() if name not in manifest.tables and name[0] not in "._"]
@@ -85,9 +101,16 @@ def summary(verdict: "Verdict") -> str:
         lines.append(
             f"Rows: {rows.read:,} read, {rows.used:,} used, {rows.duplicates:,} duplicates, {rows.rejected:,} rejected."
         )
+    if (rehearsal := manifest.rehearsal) and rehearsal.judged_users and not manifest.verdict:
+        lines.append(
+            f"Rehearsal on {rehearsal.judged_users:,} users' held-out rows: nDCG@10 {rehearsal.ndcg:.4f}, "
+            f"and {rehearsal.chart_ndcg:.4f} for the chart."
+        )
     if verdict.is_latest:
         lines.append("latest.json points to this run.")
     else:
         name = verdict.run.path.removeprefix("runs/")
         lines.append(f"latest.json was not moved: {verdict.why_not}. To move it, run `promote --run-id {name}`.")
+    if manifest.verdict:
+        lines += ["", comparison_table(manifest, manifest.settings["recommend"]["n"])]
     return "\n".join(lines)

@@ -8,11 +8,9 @@ from scipy.sparse import csr_matrix
 from recsys_spark.components.model import Component, FittedModel, Training
 from recsys_spark.data import content
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import F32, unit_rows
 from recsys_spark.kernels.projection import project
 
-_DENSE_WIDTH, _TASTE_WIDTH = 64, 32
-_TASTE_DAMPING = 3  # interactions with an average item, added to each user's own
+_DENSE_WIDTH = 64
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,3 @@ class Features(Component):
                 "or year; a value counts only if at least two items share it."
             )
         return self.dense
-
-    def item_tastes(self, counts: np.ndarray) -> np.ndarray:
-        """Short content vectors, centred so that the average rated item has none."""
-        tastes = unit_rows(project(self.dense, _TASTE_WIDTH))
-        return np.asarray(tastes - (counts @ tastes / counts.sum()).astype(F32))
-
-
-def user_tastes(strengths: csr_matrix, item_tastes: np.ndarray) -> np.ndarray:
-    """The damped mean of each user's items' tastes."""
-    return np.asarray(strengths @ item_tastes / (strengths @ np.ones((strengths.shape[1], 1), F32) + _TASTE_DAMPING))

@@ -78,12 +78,10 @@ class Holdout:
 
 def hold_out(model: FittedModel, *, split: bool = False) -> Holdout:
     """The model must have its features. With `split`, a large sample is cut in two blocks, for two threads."""
-    sample = _sample(model)
+    sample = sample_of(model)
     ratings, held = sample.ratings, _held_entries(sample, hash_text(model.data.catalog.ids), model.settings.seed)
-    kept = replace(
-        sample, ratings=keep_entries(ratings, ~held), times=None if sample.times is None else sample.times[~held]
-    )
-    smaller = _model_of(kept, model, 2 if split and ratings.nnz > _ONE_BLOCK_UP_TO else 1)
+    kept = History.of(sample.user_ids, sample.latest.only(~held), sample.seen)
+    smaller = model_of(kept, model, 2 if split and ratings.nnz > _ONE_BLOCK_UP_TO else 1)
     liked = keep_entries(ratings, held & model.data.stats.is_liked(ratings.data))
     likes = np.diff(liked.indptr)
     rows, items = np.flatnonzero(likes), smaller.data.catalog.most_rated(_ITEMS)
@@ -97,7 +95,7 @@ def _held_entries(sample: History, item_hashes: np.ndarray, seed: int) -> np.nda
     chosen = np.zeros(len(sizes), bool)
     chosen[np.argsort(luck)[: min(_USERS, np.count_nonzero(sizes > 1))]] = True
 
-    # Half of the users lose their latest rows and half lose random ones: the blend must serve both purposes.
+    # Half of the users lose their latest rows and half lose random ones: a choice must serve both purposes.
     draws, by_time = sample.entry_draws(item_hashes, seed + 4), uniform(user_hashes, seed + 5) < 0.5
     order = np.where(by_time[user], sample.time_order(draws), np.argsort(user + draws))
     from_the_end = sample.ratings.indptr[1:][user] - np.arange(len(user))
@@ -106,7 +104,7 @@ def _held_entries(sample: History, item_hashes: np.ndarray, seed: int) -> np.nda
     return held
 
 
-def _sample(model: FittedModel) -> History:
+def sample_of(model: FittedModel) -> History:
     stats = model.data.stats
     numbers = stats.raters * model.settings.model.rank
     # Never so few users that none is left, however many ratings each has.
@@ -122,11 +120,14 @@ def _sample_users(share: float, seed: int, block: UserBlock) -> History:
     return replace(sample, seen=csr_matrix(sample.ratings.shape, dtype=F32))  # what was only seen must sway no choice
 
 
-def _model_of(history: History, whole: FittedModel, blocks: int) -> FittedModel:
+def model_of(history: History, whole: FittedModel, blocks: int) -> FittedModel:
     ratings = history.ratings
     counts, sums = (np.bincount(ratings.indices, weights, ratings.shape[1]) for weights in (None, ratings.data))
     catalog = Catalog(whole.data.catalog.ids, counts, np.where(counts > 0, sums / np.maximum(counts, 1), np.nan))
-    stats = replace(whole.data.stats, users=len(history), ratings=ratings.nnz, seen=0, users_without_ratings=0)
+    stats = replace(whole.data.stats, users=len(history), ratings=ratings.nnz, seen=0)
+    values = ratings.data.astype(np.float64)
+    stats = replace(stats, mean=float(values.mean()), deviation=float(values.std()) or 1.0)
+    stats = replace(stats, users_without_ratings=int(np.count_nonzero(history.counts == 0)))
     users = [UserBlock(history.take(rows)) for rows in np.array_split(np.arange(len(history)), blocks)]
     model = FittedModel(Dataset(catalog, stats), LocalBlocks(LocalRuntime(blocks), users), whole.settings)
     return model.with_component(whole[Features])

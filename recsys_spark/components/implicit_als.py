@@ -17,7 +17,7 @@ from recsys_spark.kernels.hashing import hash_text, random_vectors
 from recsys_spark.kernels.item_steps import diagonal_step
 from recsys_spark.kernels.solve import Descent, Penalty, solve_rows
 
-SWEEPS = 6
+SWEEPS, USUAL_PENALTY = 6, 20.0
 _START_SIZE = 0.05
 
 

@@ -8,7 +8,7 @@ from recsys_spark.components import implicit_als
 from recsys_spark.components.implicit_als import ImplicitAls
 from recsys_spark.components.model import Component, FittedModel, Needs, Training, UserSolver
 from recsys_spark.components.sweeps import FOLD_IN_STEPS, Sweeps
-from recsys_spark.components.validation import Choices
+from recsys_spark.components.validation import InterestChoice
 from recsys_spark.data.history import UserFactors
 
 _WARM_SWEEPS = 2
@@ -27,12 +27,12 @@ class Interest(Component):
 
     @classmethod
     def needs(cls, model: FittedModel) -> Needs:
-        return [Choices] if model.settings.interest.regularization == "auto" else []
+        return [InterestChoice] if model.settings.interest.regularization == "auto" else []
 
     @classmethod
     def fit(cls, model: FittedModel, training: Training) -> FittedModel:
         data, settings, warm = model.data, model.settings.interest, training.warm_start
-        penalty = model[Choices].interest_penalty if settings.regularization == "auto" else settings.regularization
+        penalty = model[InterestChoice].regularization if settings.regularization == "auto" else settings.regularization
         start, sweeps = implicit_als.random_start(data, model.settings), implicit_als.SWEEPS
         if warm and (earlier := warm.get(Interest)):
             start, sweeps = warm.over(start, earlier.factors) * (data.catalog.counts > 0)[:, None], _WARM_SWEEPS

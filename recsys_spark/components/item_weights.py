@@ -6,7 +6,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.components import ease
 from recsys_spark.components.model import Component, FittedModel, Needs, Training
-from recsys_spark.components.validation import Choices
+from recsys_spark.components.validation import WeightChoices
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class ItemWeights(Component):
     @classmethod
     def needs(cls, model: FittedModel) -> Needs:
         given = model.settings.item_based
-        return [Choices] if "auto" in (given.head, given.regularization) else []
+        return [WeightChoices] if "auto" in (given.head, given.regularization) else []
 
     @classmethod
     def fit(cls, model: FittedModel, training: Training) -> FittedModel:
         given, catalog = model.settings.item_based, model.data.catalog
-        head = catalog.most_rated(model[Choices].head if given.head == "auto" else given.head)
-        penalty = model[Choices].weights_penalty if given.regularization == "auto" else given.regularization
+        head = catalog.most_rated(model[WeightChoices].head if given.head == "auto" else given.head)
+        penalty = model[WeightChoices].regularization if given.regularization == "auto" else given.regularization
         weights = ease.weights(ease.head_gram(model, head), head, penalty, len(catalog))
         return model.with_component(cls(weights, len(head), penalty))

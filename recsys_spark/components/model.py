@@ -1,5 +1,6 @@
 """A fitted model, and the components that it is made of."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -66,6 +67,16 @@ class Component(ABC):
     def from_stored(cls, stored: Stored) -> Self:
         return cls(**stored.items, **stored.facts)
 
+    @classmethod
+    def resumed_or(cls, learn: Callable[["FittedModel"], Self], model: "FittedModel", training: "Training") -> Self:
+        """For one without item arrays: from the checkpoint of an earlier attempt, or learned now and saved."""
+        if saved := training.checkpoints.load(cls.name, model.settings):
+            training.checkpoints.resumed_steps += 1
+            return cls.from_stored(Stored({}, json.loads(str(saved[0]))))
+        component = learn(model)
+        training.checkpoints.save(cls.name, model.settings, [json.dumps(component.stored().facts)])
+        return component
+
 
 @dataclass(frozen=True)
 class WarmStart:
@@ -89,6 +100,11 @@ class Training:
     stages: Stages = field(default_factory=Stages)
     checkpoints: Checkpoints = field(default_factory=Checkpoints)
     warm_start: WarmStart | None = None
+
+    @classmethod
+    def quiet(cls) -> Self:
+        """For trials, which neither log nor leave checkpoints."""
+        return cls(Stages(quiet=True))
 
 
 @dataclass(frozen=True)

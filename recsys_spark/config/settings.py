@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 # Each name is that of a file in `methods`. A hybrid can combine any of the members.
-Member = Literal["auto", "collaborative", "interest", "content", "item_based", "user_based", "popular"]
+Member = Literal["auto", "collaborative", "interest", "content", "item_based", "user_based", "popular", "trending"]
 Method = Literal[Member, "weighted", "mixed", "sequential"]
 ExtraTable = Literal["also_liked", "user_neighbors", "all_predictions"]
 ContentKind = Literal["number", "raw", "category", "list", "text", "vector", "ignore"]
@@ -29,11 +29,14 @@ class Section:
 
 @dataclass(frozen=True)
 class Paths(Section):
-    ratings: str | None = setting(None, "Ratings or clicks: user_id, item_id, and optionally rating, timestamp and position")
+    ratings: str | None = setting(
+        None, "Ratings or clicks: user_id, item_id, and optionally rating, timestamp and position"
+    )
     items: str | None = setting(None, "Items: item_id, optionally title, and any content columns")
     test: str | None = setting(None, "Held-out ratings; without them the ratings are split")
     pairs: str | None = setting(None, "Pairs to predict: user_id, item_id")
     users: str | None = setting(None, "Users to make lists for: user_id")
+    lists: str | None = setting(None, "Someone else's lists, to judge beside ours: user_id, rank, item_id")
     model: str | None = setting(None, "An output folder (its latest run is used) or one run's folder")
     warm_start: str | None = setting(None, "A model to start training from; may be the output folder itself")
     output: str | None = setting(None, "The folder to publish into")
@@ -46,6 +49,7 @@ class Columns(Section):
     rating: str | None = setting(None, 'The rating or count column, likewise; `""` for none')
     timestamp: str | None = setting(None, 'The time column, likewise; `""` for none')
     position: str | None = setting(None, 'The column that orders a user\'s events, likewise; `""` for none')
+    rank: str | None = setting(None, "The rank column of the lists that `evaluate` is given, likewise")
     title: str | None = setting(None, 'The items\' title column, likewise; `""` for none')
 
 
@@ -61,7 +65,7 @@ class Reader(Section):
 class Input(Section):
     ratings: Reader = field(default_factory=Reader)  # and the test ratings
     items: Reader = field(default_factory=Reader)
-    others: Reader = field(default_factory=Reader)  # pairs, users and the rules' tables
+    others: Reader = field(default_factory=Reader)  # pairs, users, lists and the rules' tables
     filter: str | None = setting(None, "A SQL condition that selects rating rows, by their own column names")
     encoding: str | None = setting(None, "Of text files; by default UTF-8")
     time_format: str | None = setting(
@@ -170,7 +174,7 @@ class Recommend(Section):
     method: Method = setting("auto", "How lists are made")
     n: int = setting(10, "Length of each list", ge=1, le=10_000)
     fallback: Literal["popular", "item_mean"] = setting(
-        "popular", "How lists for unknown users are ranked, and short lists filled"
+        "popular", "How lists for unknown users are ranked, and short lists filled; `popular` means popular now"
     )
     diversity: float = setting(0.0, "How much a list avoids items that are like those above them", ge=0, lt=1)
     because: bool = setting(
@@ -192,7 +196,9 @@ class Neighbors(Section):
 
 @dataclass(frozen=True)
 class Evaluate(Section):
-    split: Literal["auto", "random", "last", "time"] = setting("auto", "`auto` is `time` where there are timestamps")
+    split: Literal["auto", "random", "last", "time"] = setting(
+        "auto", "`auto` is `time` with timestamps, `last` with only positions, and else `random`"
+    )
     test_share: float = setting(0.2, "The share of rows that the random and time splits hold out", gt=0, lt=1)
     liked: float | None = setting(None, "The lowest rating that counts as liked; by default the first from the mean up")
     methods: tuple[Method, ...] = setting((), "The methods to compare; by default all that the data allows")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -116,3 +117,37 @@ class UserBlock:
 
     def with_arrays(self, component: str, arrays: Any) -> "UserBlock":
         return replace(self, arrays={**self.arrays, component: arrays})
+
+
+@dataclass(frozen=True)
+class Users:
+    """Some of a block's known users."""
+
+    block: UserBlock
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Users":
+        return replace(self, rows=self.rows[which])
+
+    def factors(self, component: str) -> np.ndarray:
+        return np.asarray(self.block.of(component, UserFactors).factors[self.rows])
+
+    def bias(self, component: str) -> np.ndarray:
+        return np.asarray(self.block.of(component, UserFactors).bias[self.rows])
+
+    @cached_property
+    def ratings(self) -> csr_matrix:
+        return self.block.history.ratings[self.rows]
+
+    @property
+    def history(self) -> History:
+        return self.block.history.take(self.rows)
+
+    @property
+    def met(self) -> csr_matrix:
+        """Users × items: 1 for each item that was rated, or only seen."""
+        rated, seen = with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)), self.block.history.seen[self.rows]
+        return rated + seen if seen.nnz else rated

@@ -37,7 +37,7 @@ class _ChunkSummary:
 
 def route_users(data: Dataset, runtime: Runtime, source: Source, name: str) -> Request[pa.Array]:
     """Each block gets its distinct user ids, in text order."""
-    request = _route(data, runtime, source, name, partial(_users_by_block, runtime.blocks), None)
+    request = route(data, runtime, source, name, partial(_users_by_block, runtime.blocks), None)
     return Request(request.blocks.map(_distinct), request.types)
 
 
@@ -45,13 +45,14 @@ def route_pairs(
     data: Dataset, runtime: Runtime, source: Source, name: str, *, needs_known_item: bool = False
 ) -> Request[Interactions]:
     catalog = data.catalog.ids if needs_known_item else None
-    request = _route(data, runtime, source, name, partial(_pairs_by_block, runtime.blocks), catalog)
+    request = route(data, runtime, source, name, partial(_pairs_by_block, runtime.blocks), catalog)
     return Request(request.blocks.map(Interactions.joined), request.types)
 
 
-def _route(
+def route(
     data: Dataset, runtime: Runtime, source: Source, name: str, cut: Callable[[pa.Table], Any], catalog: pa.Array | None
 ) -> Request[list[Any]]:
+    """With a catalogue, some of the table's items must be in it."""
     pieces, chunks = runtime.deal(source, partial(_screen, name, cut, catalog))
     if unusable := sum(chunk.unusable for chunk in chunks):
         log.warning("Left out %s rows of the %s, whose id is missing or too long", f"{unusable:,}", name)
@@ -71,7 +72,11 @@ def _screen(
     name: str, cut: Callable[[pa.Table], Addressed[T]], catalog: pa.Array | None, table: pa.Table
 ) -> tuple[Addressed[T], _ChunkSummary]:
     usable = usable_rows(table, name)
-    distinct = {column: ids.as_text(usable[column].unique()) for column in usable.column_names}
+    distinct = {
+        column: ids.as_text(usable[column].unique())
+        for column in ("user_id", "item_id")
+        if column in usable.column_names
+    }
     has_known_item, unmatched_item = False, None
     if catalog is not None and len(usable):
         has_known_item = bool((ids.numbers_in(distinct["item_id"], catalog) != ids.UNKNOWN).any())

@@ -24,10 +24,14 @@ GENRES = list(_NOUNS)
 _HIDDEN_TASTES = 8
 _USERS_PER_CHUNK = 10_000
 _FIRST_SECOND, _SECONDS = 1_600_000_000, 100_000_000
+_SERIES_LENGTH, _CLASSIC_SHARE, _LIFETIME = 4, 0.4, 0.05  # the last is a share of the whole time
 
 
 class MovieWorld:
-    """Viewers mostly pick, and rate higher, films of their two favourite genres."""
+    """Viewers mostly pick, and rate higher, films of their two favourite genres.
+
+    Films come in series, which a viewer watches in order. Most series are watched soon after their release.
+    """
 
     def __init__(self, users: int, items: int, ratings: int, seed: int = 0) -> None:
         self.seed = seed
@@ -43,6 +47,9 @@ class MovieWorld:
             activity *= ratings / self.counts.sum()
             self.counts = np.clip(activity, 1, max(1, items // 3))
         self.counts = np.rint(self.counts).astype(np.int64)
+        place = np.argsort(np.lexsort((-self.popularity, self.genre)))
+        self.series, self.episode = np.divmod(place, _SERIES_LENGTH)
+        self.release = np.where(rng.random(items) < _CLASSIC_SHARE, np.nan, rng.random(items))  # by series
 
     def items(self) -> pa.Table:
         """item_id, title, genres, year."""
@@ -76,9 +83,16 @@ class MovieWorld:
                 "user_id": user + first + 1,
                 "item_id": item + 1,
                 "rating": np.clip(np.rint(rating * 2) / 2, 0.5, 5),
-                "timestamp": _FIRST_SECOND + rng.integers(_SECONDS, size=len(user)),
+                "timestamp": self._times(rng, user, item),
             }
             yield pa.table(columns).take(rng.permutation(len(user)))
+
+    def _times(self, rng: np.random.Generator, user: np.ndarray, item: np.ndarray) -> np.ndarray:
+        sittings, sitting = np.unique(user * len(self.series) + self.series[item], return_inverse=True)
+        release = self.release[sittings % len(self.series)]
+        starts = release + rng.exponential(_LIFETIME, len(release))
+        starts = np.where(starts < 1, starts, rng.random(len(release)))  # a classic is watched at any time
+        return np.asarray(_FIRST_SECOND + (starts[sitting] * _SECONDS).astype(np.int64) + 3600 * self.episode[item])
 
     def _picks(self, rng: np.random.Generator, counts: np.ndarray, favourites: np.ndarray) -> tuple[np.ndarray, ...]:
         """Distinct (user, item) pairs, `counts` for each user, drawn by popularity."""

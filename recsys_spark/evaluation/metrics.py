@@ -1,7 +1,8 @@
 """One method's figures on held-out ratings, for all users and for new, light and heavy ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.interactions import Interactions
 from recsys_spark.data.merging import Unnumbered
 from recsys_spark.errors import InputError
+from recsys_spark.evaluation.given import first_places
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.kernels.ranking import contains, list_metrics
 from recsys_spark.kernels.topn import NONE
@@ -52,6 +54,24 @@ class Candidate:
     predictor: Predictor | None = None
     item_means: np.ndarray | None = None  # a baseline's prediction for each item, and last for an unknown one
     exclusions: Blocks[Interactions] | None = None
+    given: Blocks[Interactions] | None = None  # finished lists, in place of a lister
+
+
+@dataclass(frozen=True)
+class UserResults:
+    """For each of a block's tested users. They are in the same order for every candidate."""
+
+    groups: np.ndarray
+    ratings: np.ndarray
+    squared_errors: np.ndarray
+    ndcg: np.ndarray  # NaN for a user without a liked item
+
+
+@dataclass(frozen=True)
+class Measured:
+    figures: list[Figures]  # of all users, and then of each group that has any
+    by_user: Blocks[UserResults]
+    users_without_list: int
 
 
 @dataclass(frozen=True)
@@ -61,6 +81,7 @@ class _Yardstick:
     liked: float
     heavy: float
     n: int
+    allow_seen: bool
 
 
 @dataclass(frozen=True)
@@ -68,15 +89,26 @@ class _Tested:
     """A block's held-out ratings that training has not seen."""
 
     user_ids: pa.Array
+    item_ids: pa.Array
     rows: np.ndarray  # of each user in the block, or UNKNOWN
     groups: np.ndarray  # of each user
     user: np.ndarray  # for each rating, as are the rest
-    item: np.ndarray
+    item: np.ndarray  # or UNKNOWN
+    test_item: np.ndarray  # its place in `item_ids`
     values: np.ndarray
     hidden: np.ndarray  # it was seen before: its rating can be predicted, but no list holds it
 
     def by_group(self, users: np.ndarray | slice, weights: np.ndarray | None = None) -> np.ndarray:
         return np.bincount(self.groups[users], weights, minlength=len(GROUPS))
+
+
+@dataclass(frozen=True)
+class _Listed:
+    item_ids: pa.Array
+    places: np.ndarray  # (tested users, n) in `item_ids`, or NONE
+
+    def numbers_in(self, known: pa.Array) -> np.ndarray:
+        return np.asarray(np.append(ids.numbers_in(self.item_ids, known), UNKNOWN)[self.places])
 
 
 @dataclass(frozen=True)
@@ -88,6 +120,7 @@ class _ErrorSums:
 @dataclass(frozen=True)
 class _ListSums:
     users_with_likes: np.ndarray
+    users_without_list: int
     metrics: np.ndarray  # (groups, LIST_METRICS)
     entries: np.ndarray
     surprise: np.ndarray
@@ -104,6 +137,10 @@ class _Sums:
     lists: _ListSums | None
 
 
+def groups_of(name: str) -> slice:
+    return slice(None) if name == "all" else slice(GROUPS.index(name), GROUPS.index(name) + 1)
+
+
 def liked_from(model: FittedModel) -> float:
     stats, chosen = model.data.stats, model.settings.evaluate.liked
     if chosen is not None and chosen > stats.high:
@@ -111,21 +148,27 @@ def liked_from(model: FittedModel) -> float:
     return chosen if chosen is not None else float(np.finfo(np.float32).tiny) if stats.implicit else stats.liked
 
 
-def measure(model: FittedModel, test: Blocks[Unnumbered], candidate: Candidate) -> list[Figures]:
-    """The figures of all users, then those of each group that has any."""
-    catalog, stats = model.data.catalog, model.data.stats
-    surprise = -np.log2(np.maximum(catalog.counts, 1) / stats.raters)
+def measure(model: FittedModel, test: Blocks[Unnumbered], candidate: Candidate) -> Measured:
+    catalog, stats, settings = model.data.catalog, model.data.stats, model.settings
+    surprise, heavy = -np.log2(np.maximum(catalog.counts, 1) / stats.raters), stats.ratings / stats.raters
     yardstick = _Yardstick(
-        catalog.ids, surprise, liked_from(model), stats.ratings / stats.raters, model.settings.recommend.n
+        catalog.ids, surprise, liked_from(model), heavy, settings.recommend.n, settings.rules.allow_seen
     )
-    task = partial(_measure, Candidate(candidate.lister, candidate.predictor, candidate.item_means), yardstick)
-    sums = audiences(model.users, None, candidate.exclusions).zip(test).map(task).sum(len(GROUPS) * len(catalog))
-    rated_items = int(np.count_nonzero(catalog.counts))
-    by_group = [_figures(name, sums, slice(place, place + 1), rated_items) for place, name in enumerate(GROUPS)]
-    return [_figures("all", sums, slice(None), rated_items), *(group for group in by_group if group.test_users)]
+    blocks = audiences(model.users, None, candidate.exclusions).zip(test)
+    if candidate.given:
+        results = blocks.zip(candidate.given).map(partial(_measure_given, yardstick))
+    else:
+        results = blocks.map(partial(_measure, replace(candidate, exclusions=None), yardstick))
+    results = results.persist()
+    sums = results.map(itemgetter(0)).sum(len(GROUPS) * len(catalog))
+    overall, *by_group = (_figures(name, sums, int(np.count_nonzero(catalog.counts))) for name in ("all", *GROUPS))
+    figures = [overall, *(group for group in by_group if group.test_users)]
+    return Measured(figures, results.map(itemgetter(1)), sums.lists.users_without_list if sums.lists else 0)
 
 
-def _figures(name: str, sums: _Sums, groups: slice, rated_items: int) -> Figures:
+def _figures(name: str, sums: _Sums, rated_items: int) -> Figures:
+    groups = groups_of(name)
+
     def mean(totals: np.ndarray, counts: np.ndarray) -> float | None:
         return float(totals[groups].sum() / counts[groups].sum()) if counts[groups].sum() else None
 
@@ -140,20 +183,44 @@ def _figures(name: str, sums: _Sums, groups: slice, rated_items: int) -> Figures
     return Figures(name, int(sums.users[groups].sum()), int(sums.ratings[groups].sum()), **metrics)
 
 
-def _measure(candidate: Candidate, yardstick: _Yardstick, both: tuple[Audience, Unnumbered]) -> _Sums:
+def _measure(
+    candidate: Candidate, yardstick: _Yardstick, both: tuple[Audience, Unnumbered]
+) -> tuple[_Sums, UserResults]:
     audience, test = both
-    tested, errors, lists = _tested(audience, test, yardstick), None, None
+    tested, listed = _tested(audience, test, yardstick), None
     predicted = None if candidate.item_means is None else candidate.item_means[tested.item]
     if candidate.predictor:
         predicted = candidate.predictor(audience.block, tested.rows[tested.user], tested.item)[0]
+    if candidate.lister:
+        lists = candidate.lister.lists(replace(audience, user_ids=tested.user_ids))
+        listed = _Listed(yardstick.catalog, np.vstack([top.items for *_, top in lists] or [np.zeros((0, 1), int)]))
+    return _results(tested, predicted, listed, yardstick)
+
+
+def _measure_given(
+    yardstick: _Yardstick, blocks: tuple[tuple[Audience, Unnumbered], Interactions]
+) -> tuple[_Sums, UserResults]:
+    (audience, test), lists = blocks
+    tested = _tested(audience, test, yardstick)
+    return _results(
+        tested, None, _Listed(lists.items.ids, first_places(lists, tested.user_ids, yardstick.n)), yardstick
+    )
+
+
+def _results(
+    tested: _Tested, predicted: np.ndarray | None, listed: _Listed | None, yardstick: _Yardstick
+) -> tuple[_Sums, UserResults]:
+    users, errors, lists = len(tested.rows), None, None
+    squares: np.ndarray = np.zeros(users)
+    ndcg = np.full(users, np.nan)
     if predicted is not None:
         misses = predicted - tested.values
-        errors = _ErrorSums(tested.by_group(tested.user, misses**2), tested.by_group(tested.user, abs(misses)))
-    if candidate.lister:
-        lists = _list_sums(
-            candidate.lister, Audience(audience.block, tested.user_ids, audience.exclusions), tested, yardstick
-        )
-    return _Sums(tested.by_group(slice(None)), tested.by_group(tested.user), errors, lists)
+        squares = np.bincount(tested.user, misses**2, users)
+        errors = _ErrorSums(tested.by_group(slice(None), squares), tested.by_group(tested.user, abs(misses)))
+    if listed:
+        lists, ndcg = _list_sums(listed, tested, yardstick)
+    sums = _Sums(tested.by_group(slice(None)), tested.by_group(tested.user), errors, lists)
+    return sums, UserResults(tested.groups, np.bincount(tested.user, minlength=users), squares, ndcg)
 
 
 def _tested(audience: Audience, test: Unnumbered, yardstick: _Yardstick) -> _Tested:
@@ -165,29 +232,33 @@ def _tested(audience: Audience, test: Unnumbered, yardstick: _Yardstick) -> _Tes
     rows, item = rows[users], item[fresh]
     hidden, rows = contains(history.seen, rows[user], item), history.rater_rows(rows)
     groups = np.where(rows == UNKNOWN, 0, 1 + (np.append(history.counts, 0)[rows] > yardstick.heavy))
-    return _Tested(test.history.user_ids.take(users), rows, groups, user, item, held.data[fresh], hidden)
+    user_ids = test.history.user_ids.take(users)
+    return _Tested(user_ids, test.item_ids, rows, groups, user, item, held.indices[fresh], held.data[fresh], hidden)
 
 
-def _list_sums(lister: Lister, audience: Audience, tested: _Tested, yardstick: _Yardstick) -> _ListSums:
-    shape = len(tested.rows), len(yardstick.catalog)
-    items = np.vstack([top.items for *_, top in lister.lists(audience)] or [np.zeros((0, 1), int)])
-    liked = (tested.values >= np.float32(yardstick.liked)) & (~tested.hidden | lister.rules.allow_seen)
-    reachable = liked & (tested.item != UNKNOWN)
-    wanted = csr_matrix((np.ones(reachable.sum()), (tested.user[reachable], tested.item[reachable])), shape)
-    hits, likes = (
-        contains(wanted, np.arange(shape[0])[:, None], items),
-        np.bincount(tested.user[liked], minlength=shape[0]),
+def _list_sums(listed: _Listed, tested: _Tested, yardstick: _Yardstick) -> tuple[_ListSums, np.ndarray]:
+    """With each user's nDCG. Hits go by the test's own items, as someone else's lists may hold some that we lack."""
+    users = len(tested.rows)
+    liked = (tested.values >= np.float32(yardstick.liked)) & (~tested.hidden | yardstick.allow_seen)
+    wanted = csr_matrix(
+        (np.ones(liked.sum()), (tested.user[liked], tested.test_item[liked])), (users, len(tested.item_ids))
     )
+    hits = contains(wanted, np.arange(users)[:, None], listed.numbers_in(tested.item_ids))
+    likes = np.diff(wanted.indptr)
     with_likes = np.flatnonzero(likes)
-    by_user = list_metrics(hits[with_likes], likes[with_likes], yardstick.n)
+    by_user, ndcg = list_metrics(hits[with_likes], likes[with_likes], yardstick.n), np.full(users, np.nan)
+    ndcg[with_likes] = by_user["ndcg"]
 
-    listed = user, _ = np.nonzero(items != NONE)
-    shown = np.zeros((len(GROUPS), shape[1]), bool)
-    shown[tested.groups[user], items[listed]] = True
-    return _ListSums(
+    items = listed.numbers_in(yardstick.catalog)
+    filled = user, _ = np.nonzero(items != UNKNOWN)
+    shown = np.zeros((len(GROUPS), len(yardstick.catalog)), bool)
+    shown[tested.groups[user], items[filled]] = True
+    sums = _ListSums(
         users_with_likes=tested.by_group(with_likes),
+        users_without_list=int(np.count_nonzero(listed.places[:, 0] == NONE)),
         metrics=np.column_stack([tested.by_group(with_likes, by_user[name]) for name in LIST_METRICS]),
         entries=tested.by_group(user),
-        surprise=tested.by_group(user, yardstick.surprise[items[listed]]),
+        surprise=tested.by_group(user, yardstick.surprise[items[filled]]),
         shown=shown,
     )
+    return sums, ndcg

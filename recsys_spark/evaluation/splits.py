@@ -59,16 +59,16 @@ def _divider(screened: Screened, settings: Settings) -> tuple[str, Divide]:
     if name != "random":
         sampled = screened.blocks.map(partial(_sample_times, _SAMPLED_TIMES / screened.rows, seed))
         times = np.sort(np.concatenate(sampled.collect()))
-        if len(times) and times[0] < times[-1]:
-            if name == "last":
-                return name, partial(_last_of_each_user, seed)
+        timed = len(times) > 0 and times[0] < times[-1]
+        if timed and name != "last":
             # Rows of one moment stay together, and each side gets some.
             cut = min(times[int((1 - share) * (len(times) - 1))], times[times < times[-1]][-1])
             return "time", partial(_after, cut)
+        if timed or (name != "time" and screened.blocks.map(_has_positions).sum()):
+            return "last", partial(_last_of_each_user, seed)
         if name != "auto":
-            raise InputError(
-                f"evaluate.split = '{name}' needs differing timestamps. Set columns.timestamp, or use 'random'."
-            )
+            needed = "differing timestamps" + " or a position column" * (name == "last")
+            raise InputError(f"evaluate.split = '{name}' needs {needed}. Set columns.timestamp, or use 'random'.")
     return "random", partial(_at_random, share, seed)
 
 
@@ -78,6 +78,10 @@ def _draws(rows: Interactions, seed: int) -> np.ndarray:
 
 def _times(rows: Interactions) -> np.ndarray:
     return np.full(len(rows), np.nan) if rows.times is None else rows.times
+
+
+def _has_positions(block: ReadRows) -> int:
+    return int(block.rows.positions is not None and np.isfinite(block.rows.positions).any())
 
 
 def _is_rated(rows: Interactions) -> np.ndarray:
@@ -101,7 +105,8 @@ def _after(cut: float, rows: Interactions) -> np.ndarray:
 def _last_of_each_user(seed: int, rows: Interactions) -> np.ndarray:
     """The last rated item of each user who has rated another."""
     user, item, rated = rows.users.places, rows.items.places, _is_rated(rows)
-    order = np.lexsort((_draws(rows, seed), np.nan_to_num(_times(rows), nan=-np.inf), user))
+    keys = [np.nan_to_num(key, nan=-np.inf) for key in (rows.positions, rows.times) if key is not None]
+    order = np.lexsort((_draws(rows, seed), *keys, user))
     order = order[rated[order]]
     last = order[np.diff(user[order], append=-1) != 0]
     last_item = np.full(len(rows.users.ids), ids.UNKNOWN, item.dtype)

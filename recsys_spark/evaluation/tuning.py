@@ -58,13 +58,13 @@ def search(
 
     def merit(changes: Changes) -> float:
         settings = with_changes(changes)
-        _, figures = measure_method(
+        _, measured = measure_method(
             replace(model, settings=settings), rules, split.test, settings.recommend.method, training
         )
-        value = getattr(figures[0], metric)
+        value = getattr(measured.figures[0], metric)
         if value is None:
             raise InputError(f"No held-out rating is liked, so {metric} cannot be measured. Lower evaluate.liked.")
-        trials.append(Trial(changes, figures[0]))
+        trials.append(Trial(changes, measured.figures[0]))
         log.info("Trial %s: %s %.4f", changes or "as given", metric, value)
         return float(-value if metric in _LOWER_IS_BETTER else value)
 

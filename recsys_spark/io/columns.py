@@ -110,7 +110,7 @@ def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
         return column.cast("string")
     if role == "rating" and isinstance(kind, st.NumericType | st.BooleanType):
         return column.cast("double")
-    if role == "position" and isinstance(kind, st.NumericType):
+    if role in ("position", "rank") and isinstance(kind, st.NumericType):
         return column
     if role == "timestamp" and isinstance(kind, (st.NumericType, *_TIMES)):
         return column

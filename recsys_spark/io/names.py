@@ -8,7 +8,9 @@ from recsys_spark.config.settings import Settings
 from recsys_spark.errors import InputError
 
 PROBLEM = "_recsys_problem"  # a reader's reason why a row is unusable; marks the tables that we decoded from text
-STANDARD = {"user": "user_id", "item": "item_id"} | {role: role for role in ("rating", "timestamp", "position", "title")}
+STANDARD = {"user": "user_id", "item": "item_id"} | {
+    role: role for role in ("rating", "timestamp", "position", "title", "rank")
+}
 RATINGS = ("ratings", "test")
 _USUAL = {
     "user": "user uid useridx customer customerid memberid visitorid reviewerid clientid accountid",
@@ -17,8 +19,10 @@ _USUAL = {
     "rating": "ratings bookrating movierating userrating itemrating productrating",
     "timestamp": "time ts date datetime eventtime eventts ratedat createdat unixtime unixreviewtime ratingtimestamp",
     "position": "",
+    "rank": "ranking position place",
     "title": "movietitle booktitle itemtitle producttitle name itemname productname",
 }
+_OTHER_ROLES = {"items": ("title",), "lists": ("rank",)}
 _COUNTS = "count counts plays playcount clicks views quantity"
 
 
@@ -31,7 +35,7 @@ def id_roles(table: str) -> tuple[str, ...]:
 
 
 def all_roles(table: str) -> tuple[str, ...]:
-    optional = ("rating", "timestamp", "position") if table in RATINGS else ("title",) if table == "items" else ()
+    optional = ("rating", "timestamp", "position") if table in RATINGS else _OTHER_ROLES.get(table, ())
     return (*id_roles(table), *optional)
 
 
@@ -74,7 +78,7 @@ def roles(names: Sequence[str], table: str, settings: Settings) -> dict[str, str
             )
         if len(fitting) == 1:
             found[role] = fitting[0]
-        elif fitting or chosen or role in id_roles(table):
+        elif fitting or chosen or role in (*id_roles(table), "rank"):
             fault = f"several columns that could be the {role}: {listed(fitting)}" if fitting else f"no {role} column"
             fault += f" named {chosen!r}" if chosen and not fitting else ""
             raise InputError(
@@ -85,7 +89,7 @@ def roles(names: Sequence[str], table: str, settings: Settings) -> dict[str, str
 
 def how_to_name(missing: Sequence[str], table: str) -> str:
     keys = " and ".join(f"columns.{role}" for role in missing)
-    if table in RATINGS or "title" in missing:
+    if table in RATINGS or {"title", "rank"} & set(missing):
         return f"Set {keys} to the right name."
     # The setting also applies to the ratings, so a name that only this table has would fail there.
     return f"Give the id column the name that it has in the ratings, and set {keys} if that name is unusual."

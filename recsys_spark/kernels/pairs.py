@@ -91,3 +91,26 @@ def all_pairs(strengths: csr_matrix) -> Iterator[tuple[np.ndarray, csr_matrix]]:
     batch = np.cumsum(entries, dtype=np.float64) // _PAIRS_AT_ONCE
     for items in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(batch)) + 1):
         yield items, by_item[items] @ strengths
+
+
+def successions(sequences: csr_matrix, weights: np.ndarray) -> csr_matrix:
+    """Items × items: how often one came after another, where `gap` events later counts for weights[gap − 1].
+
+    Each row of `sequences` has a user's items in their order.
+    """
+    item, size = sequences.indices, sequences.shape[1]
+    later = np.repeat(sequences.indptr[1:], np.diff(sequences.indptr)) - np.arange(1, len(item) + 1)
+    # Row e of `ahead` has the items that follow event e, and row i of `events` has item i's events.
+    gaps = np.arange(1, len(weights) + 1, dtype=np.int32)
+    total = csr_matrix((size, size), dtype=F32)
+    at_once = _PAIRS_AT_ONCE // len(weights)
+    for first in range(0, len(item), at_once):
+        event = np.arange(first, min(first + at_once, len(item)), dtype=np.int32)
+        followers = item.take(event[:, None] + gaps, mode="clip")
+        strengths = np.where(gaps <= later[event, None], weights.astype(F32), F32(0))
+        ahead = csr_matrix(
+            (strengths.ravel(), followers.ravel(), np.arange(len(event) + 1) * len(gaps)), (len(event), size)
+        )
+        events = csr_matrix((np.ones(len(event), F32), (item[event], event - first)), (size, len(event)))
+        total = total + events @ ahead if first else events @ ahead
+    return total

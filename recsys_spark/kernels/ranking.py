@@ -20,6 +20,11 @@ def contains(matrix: csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.nd
     return np.asarray(entries[np.searchsorted(entries, asked)] == asked)
 
 
+def ideal_gain(liked: np.ndarray, n: int) -> np.ndarray:
+    """The DCG of the best list of n for users with so many liked items."""
+    return np.asarray(np.cumsum(1 / np.log2(np.arange(2, n + 2)))[np.minimum(liked, n) - 1])
+
+
 def list_metrics(hits: np.ndarray, liked: np.ndarray, n: int) -> dict[str, np.ndarray]:
     """For each user, from which places of the list (users, at most n) hold a liked item, and how many there are."""
     place = np.arange(1, n + 1)
@@ -27,7 +32,7 @@ def list_metrics(hits: np.ndarray, liked: np.ndarray, n: int) -> dict[str, np.nd
     return {
         "precision": found / n,
         "recall": found / liked,
-        "ndcg": hits @ discount[: hits.shape[1]] / np.cumsum(discount)[reachable - 1],
+        "ndcg": hits @ discount[: hits.shape[1]] / ideal_gain(liked, n),
         "map": (hits * hits.cumsum(axis=1) / place[: hits.shape[1]]).sum(axis=1) / reachable,
         "hit_rate": (found > 0) * 1.0,
     }

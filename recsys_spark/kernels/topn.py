@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import F32, flip_negatives, offsets_of, row_dots, row_of_entry, split_by, with_data
+from recsys_spark.kernels.arrays import (
+    F32,
+    batches,
+    flip_negatives,
+    offsets_of,
+    row_dots,
+    row_of_entry,
+    split_by,
+    with_data,
+)
+from recsys_spark.kernels.ranking import contains
 
 NONE = -1
 _QUERIES, _FIRST_SLAB, _SLAB, _BANDS = 512, 2048, 4096, 16
@@ -24,6 +34,21 @@ class Ranked(NamedTuple):
 
     def put(self, rows: np.ndarray | slice, other: "Ranked") -> None:
         self.columns[rows], self.scores[rows] = other
+
+
+class Limits(NamedTuple):
+    """What may be chosen."""
+
+    allowed: np.ndarray  # for each column
+    excluded: csr_matrix  # rows × columns
+
+    def for_rows(self, which: np.ndarray | slice) -> "Limits":
+        return Limits(self.allowed, self.excluded[which])
+
+    def equals(self, other: "Limits") -> bool:
+        """Entries in another order count as a difference."""
+        ours, theirs = ((limits.allowed, limits.excluded.indptr, limits.excluded.indices) for limits in (self, other))
+        return all(map(np.array_equal, ours, theirs))
 
 
 def best_of(columns: np.ndarray, scores: np.ndarray, n: int) -> Ranked:
@@ -47,13 +72,13 @@ def merge(first: Ranked, second: Ranked) -> Ranked:
     return best_of(columns, scores, first.columns.shape[1])
 
 
-def top_n(scores: np.ndarray, n: int, labels: np.ndarray | None = None) -> Ranked:
-    """The n best of each row of (rows, width), where column c stands for labels[c]."""
+def top_n(scores: np.ndarray, n: int, labels: np.ndarray | None = None, floor: float = -np.inf) -> Ranked:
+    """The n best of each row of (rows, width), from the floor up, where column c stands for labels[c]."""
     rows, width = scores.shape
     labels = np.arange(width, dtype=np.int32) if labels is None else labels
     if _depth(width, n) < _LEAST_DEPTH:
-        return best_of(labels, scores, n)
-    row, column = _contenders(scores, n, np.full(rows, -np.inf, F32))
+        return best_of(labels, np.where(scores >= floor, scores, F32(-np.inf)), n)
+    row, column = _contenders(scores, n, np.full(rows, floor, F32))
     return best_entries(row, labels[column], scores[row, column], rows, n)
 
 
@@ -115,6 +140,36 @@ def best_entries(row: np.ndarray, column: np.ndarray, score: np.ndarray, rows: i
 def strike_out(scores: np.ndarray, excluded: csr_matrix) -> np.ndarray:
     scores[row_of_entry(excluded), excluded.indices] = -np.inf
     return scores
+
+
+def best_positive(scores: csr_matrix | np.ndarray, n: int, limits: Limits) -> Ranked:
+    """Each row's n best scores above 0, within the limits. Dense scores are overwritten."""
+    if not isinstance(scores, np.ndarray):
+        return best_of_entries(scores, scores.data > 0, n, limits)
+    scores[:, ~limits.allowed] = 0
+    return top_n(strike_out(scores, limits.excluded), n, floor=float(np.finfo(F32).tiny))
+
+
+def best_of_entries(scores: csr_matrix, wanted: np.ndarray, n: int, limits: Limits) -> Ranked:
+    """`wanted` has a flag for each stored entry."""
+    usable = wanted & limits.allowed[scores.indices]
+    usable &= ~contains(limits.excluded, row_of_entry(scores), scores.indices)
+    return largest_by_row(scores, n, usable)
+
+
+def best_in_order(order: np.ndarray, values: np.ndarray, n: int, excluded: csr_matrix) -> Ranked:
+    """For one ranking that all rows share. `order` has the columns that may be chosen, by falling value."""
+    best = Ranked.empty(excluded.shape[0], n)
+    # No row can need more of the ranking than n columns and its own exclusions.
+    depths = n + np.diff(excluded.indptr)
+    for power in np.unique(size_class := np.frexp(depths)[1]):
+        rows = np.flatnonzero(size_class == power)
+        top = order[: depths[rows].max()]
+        struck = excluded[rows][:, top]
+        for batch in batches(len(rows), len(top)):
+            scores = np.tile(values[top].astype(F32), (len(rows[batch]), 1))
+            best.put(rows[batch], top_n(strike_out(scores, struck[batch]), n, top))
+    return best
 
 
 class ProductSearch:

@@ -8,16 +8,20 @@ import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from recsys_spark.components.item_space import Space
+from recsys_spark.components.liking import popular_now
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.data import ids
+from recsys_spark.data.dataset import Statistics
+from recsys_spark.data.history import Users
 from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.kernels.arrays import F32, offsets_of, unit_rows
-from recsys_spark.kernels.topn import NONE
+from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.kernels.variety import varied_places
 from recsys_spark.lists.audience import Audience
 from recsys_spark.lists.rules import ItemRules
 from recsys_spark.methods.registry import method_named
-from recsys_spark.methods.scoring import Limits, Scorer, TopN, Users, source_code
+from recsys_spark.methods.scorers import SameForAll
+from recsys_spark.methods.scoring import Scorer, TopN, source_code
 
 _ENTRIES_AT_ONCE = 500_000
 _FIRST_DEPTH, _DEEPER = 5, 6
@@ -26,7 +30,7 @@ _REASONS = 3
 
 def needs(model: FittedModel) -> Needs:
     settings = model.settings.recommend
-    yield from method_named(settings.fallback).needs(model)
+    yield from method_named("trending" if settings.fallback == "popular" else settings.fallback).needs(model)
     if settings.diversity:
         yield from Space.needs(model)
 
@@ -39,14 +43,24 @@ class Lister:
     catalog: pa.Array
     n: int
     diversity: float
+    stats: Statistics
     vectors: np.ndarray | None  # unit length, for diversity
 
     @classmethod
     def of(cls, model: FittedModel, scorer: Scorer, rules: ItemRules, fallback: Scorer | None = None) -> "Lister":
         settings, catalog = model.settings.recommend, model.data.catalog.ids
         vectors = unit_rows(Space.of(model).vectors) if settings.diversity else None
-        fallback = fallback or method_named(settings.fallback).scorer(model)
-        return cls(scorer, fallback, rules, catalog, min(settings.n, len(catalog)), settings.diversity, vectors)
+        fallback = fallback or _fallback(model, scorer)
+        return cls(
+            scorer,
+            fallback,
+            rules,
+            catalog,
+            min(settings.n, len(catalog)),
+            settings.diversity,
+            model.data.stats,
+            vectors,
+        )
 
     def lists(self, audience: Audience) -> Iterator[tuple[pa.Array, Users, TopN]]:
         """In bounded batches, each with its users' ids."""
@@ -95,17 +109,30 @@ class Lister:
         return top
 
     def reasons(self, users: Users, top: TopN) -> np.ndarray:
-        """For each entry of the lists, the user's own items that add most to its score, padded with NONE."""
+        """For each entry of the lists, the user's own items that add most to its score, padded with NONE.
+
+        A dislike is never a reason.
+        """
         best = np.full((*top.items.shape, _REASONS), NONE, np.int32)
         explained = (top.items != NONE) & (top.sources != source_code(self.fallback.source))
-        for row in np.flatnonzero(explained.any(axis=1)):
-            user, places = users[row : row + 1], np.flatnonzero(explained[row])
-            items, own = top.items[row, places], user.ratings.indices
-            credits = self.scorer.credits(user, items, top.sources[row, places]) * (own != items[:, None])
+        rows = np.flatnonzero(explained.any(axis=1))
+        users, listed = users[rows], top.only(explained).for_rows(rows)
+        ratings, may_explain = users.ratings, ~self.stats.is_disliked(users.ratings.data)
+        for place, credits in enumerate(self.scorer.credits_of_each(users, listed)):
+            entries = slice(*ratings.indptr[place : place + 2])
+            own = ratings.indices[entries]
+            credits = credits * (may_explain[entries] & (own != listed.items[place, :, None]))
             order = np.argsort(-credits.astype(F32), axis=1, kind="stable")[:, :_REASONS]
             helpful = np.take_along_axis(credits, order, axis=1) > 1e-9
-            best[row, places, : order.shape[1]] = np.where(helpful, own[order], NONE)
+            best[rows[place], :, : order.shape[1]] = np.where(helpful, own[order], NONE)
         return np.asarray(best[top.items != NONE])
+
+
+def _fallback(model: FittedModel, scorer: Scorer) -> Scorer:
+    if (name := model.settings.recommend.fallback) != "popular":
+        return method_named(name).scorer(model)
+    own = scorer.for_newcomers()
+    return SameForAll(name, popular_now(model) if own is None else own)
 
 
 def _seen(users: Users) -> csr_matrix:

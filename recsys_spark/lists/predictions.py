@@ -12,7 +12,7 @@ from recsys_spark.blocks.table import Columns, Table
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.rating import main_component, main_of
 from recsys_spark.data import requests
-from recsys_spark.data.history import UserBlock
+from recsys_spark.data.history import UserBlock, Users
 from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.interactions import IdColumn, Interactions
 from recsys_spark.errors import InputError
@@ -21,7 +21,7 @@ from recsys_spark.lists.figures import PairFigures
 from recsys_spark.methods import collaborative, interest
 from recsys_spark.methods.registry import method_named
 from recsys_spark.methods.scorers import FactorScorer
-from recsys_spark.methods.scoring import Scorer, Users, source_code, source_names
+from recsys_spark.methods.scoring import Scorer, source_code, source_names
 
 _PAIRS_AT_ONCE = 1_000_000
 _MEANS = [source_code(name) for name in ("item_mean", "user_mean", "global_mean")]

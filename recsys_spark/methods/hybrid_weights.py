@@ -10,14 +10,14 @@ import numpy as np
 from recsys_spark.components.features import Features
 from recsys_spark.components.holdout import FEWEST_USERS, Holdout, hold_out
 from recsys_spark.components.model import Component, FittedModel, Needs, Training
-from recsys_spark.components.validation import Choices
+from recsys_spark.components.validation import InterestChoice, WeightChoices
+from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.kernels.search import climb
 from recsys_spark.methods.members import member_weights, needs_of
 from recsys_spark.methods.registry import method_named
 from recsys_spark.methods.scorers import comparable
-from recsys_spark.methods.scoring import Scorer, Users
-from recsys_spark.progress import Stages
+from recsys_spark.methods.scoring import Scorer
 
 USUAL_WEIGHTS = {"item_based": 0.5, "interest": 0.2, "collaborative": 0.25, "content": 0.05}
 _SHIFTS = (0.2, 0.2, 0.1, 0.05)
@@ -36,7 +36,7 @@ class HybridWeights(Component):
 
     @classmethod
     def needs(cls, model: FittedModel) -> Needs:
-        return [Features, Choices]
+        return [Features, InterestChoice, WeightChoices]
 
     @classmethod
     def fit(cls, model: FittedModel, training: Training) -> FittedModel:
@@ -45,8 +45,8 @@ class HybridWeights(Component):
         if len(holdout.rows) < FEWEST_USERS:
             return model.with_component(cls(first, "nothing: too few ratings"))
         methods = [method_named(name) for name in first]
-        smaller = holdout.model.with_component(model[Choices])
-        smaller = smaller.trained(partial(needs_of, members=methods), Training(Stages(quiet=True)))
+        smaller = holdout.model.with_component(model[InterestChoice]).with_component(model[WeightChoices])
+        smaller = smaller.trained(partial(needs_of, members=methods), Training.quiet())
         members, users = [method.scorer(smaller) for method in methods], Users(smaller.users.first(), holdout.rows)
 
         all_rate = all(member.rates for member in members)

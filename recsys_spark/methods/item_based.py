@@ -9,14 +9,12 @@ from recsys_spark.components.item_weights import ItemWeights
 from recsys_spark.components.links import Links
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.near_items import CosineWeights, DistanceWeights
-from recsys_spark.components.validation import Choices
+from recsys_spark.components.validation import WeightChoices
 from recsys_spark.data.dataset import Statistics
+from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32, keep_entries
 from recsys_spark.methods.method import Method
 from recsys_spark.methods.scorers import SparseScorer
-from recsys_spark.methods.scoring import Users
-
-_LEAST_LINK_WEIGHT = 0.1  # links are the only way to the tail
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class ItemBased(SparseScorer):
 
 def needs(model: FittedModel) -> Needs:
     by_similarity: dict[str, Needs] = {
-        "learned": [Choices, ItemWeights, Links],
+        "learned": [WeightChoices, ItemWeights, Links],
         "cosine": [CosineWeights],
         "distance": [DistanceWeights],
     }
@@ -50,8 +48,7 @@ def scorer(model: FittedModel) -> ItemBased:
         case "distance":
             weights = model[DistanceWeights].weights
         case "learned":
-            share = max(model[Choices].blend["links"], _LEAST_LINK_WEIGHT)
-            weights = model[ItemWeights].weights + model[Links].weights * F32(share)
+            weights = model[ItemWeights].weights + model[Links].weights * F32(model[WeightChoices].link_share)
     return ItemBased(model.data.stats, weights)
 
 

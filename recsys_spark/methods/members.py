@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Needs
-from recsys_spark.methods import auto
-from recsys_spark.methods.content import has_content
+from recsys_spark.methods import popular_by_content
 from recsys_spark.methods.method import Method
 from recsys_spark.methods.registry import method_named
 
@@ -22,16 +20,9 @@ def member_weights(model: FittedModel, usual: Mapping[str, float]) -> dict[str, 
 
 def list_member(model: FittedModel, name: str) -> Method:
     """Unless the settings name it, `content` ranks among popular items: by predicted rating it finds obscure ones."""
-    return _POPULAR_BY_CONTENT if name == "content" and not model.settings.hybrid.methods else method_named(name)
+    return popular_by_content.METHOD if name == "content" and not model.settings.hybrid.methods else method_named(name)
 
 
 def needs_of(model: FittedModel, members: Iterable[Method]) -> Needs:
     for member in members:
         yield from member.needs(model)
-
-
-_POPULAR_BY_CONTENT = Method(
-    scorer=lambda model: auto.build(model, {"content": 3.0}, source="content"),
-    needs=lambda model: [Features, *auto.needs_of_liking(model)],
-    suits=has_content,
-)

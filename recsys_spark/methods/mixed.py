@@ -6,11 +6,12 @@ import numpy as np
 
 from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Needs
+from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32
-from recsys_spark.kernels.topn import NONE
+from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.methods.members import list_member, member_weights, needs_of
 from recsys_spark.methods.method import Method
-from recsys_spark.methods.scoring import Hybrid, Limits, TopN, Users
+from recsys_spark.methods.scoring import Hybrid, TopN
 
 _USUAL_WEIGHTS = {"auto": 0.6, "content": 0.2, "interest": 0.2}
 

@@ -8,10 +8,16 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.data.dataset import Statistics
-from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry
-from recsys_spark.kernels.ranking import contains
-from recsys_spark.kernels.topn import ProductSearch, Ranked, largest_by_row, strike_out, top_n
-from recsys_spark.methods.scoring import Limits, Scorer, TopN, Users, source_code
+from recsys_spark.data.history import Users
+from recsys_spark.kernels.arrays import F32, batches, row_dots
+from recsys_spark.kernels.topn import (
+    Limits,
+    ProductSearch,
+    Ranked,
+    best_in_order,
+    best_positive,
+)
+from recsys_spark.methods.scoring import Scorer, TopN, source_code
 
 _PAIRS_AT_ONCE = 1 << 15
 _DENSE_UP_TO = 20_000  # items
@@ -126,22 +132,14 @@ class SparseScorer(Scorer):
     def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
         best = Ranked.empty(len(users), n)
         for batch in batches(len(users), min(len(limits.allowed), _DENSE_UP_TO)):
-            best.put(batch, best_positive(self.sparse_scores(users[batch]), n, limits.for_rows(batch)))
+            scores = self.sparse_scores(users[batch])
+            best.put(
+                batch,
+                best_positive(
+                    scores.toarray() if scores.shape[1] <= _DENSE_UP_TO else scores, n, limits.for_rows(batch)
+                ),
+            )
         return TopN.of(best, self.source)
-
-
-def best_positive(scores: csr_matrix, n: int, limits: Limits) -> Ranked:
-    if scores.shape[1] <= _DENSE_UP_TO:
-        full = strike_out(scores.toarray(), limits.excluded)
-        return top_n(np.where((full > 0) & limits.allowed, full, F32(-np.inf)), n)
-    return best_of_entries(scores, scores.data > 0, n, limits)
-
-
-def best_of_entries(scores: csr_matrix, wanted: np.ndarray, n: int, limits: Limits) -> Ranked:
-    """`wanted` has a flag for each stored entry."""
-    usable = wanted & limits.allowed[scores.indices]
-    usable &= ~contains(limits.excluded, row_of_entry(scores), scores.indices)
-    return largest_by_row(scores, n, usable)
 
 
 @dataclass(frozen=True)
@@ -154,18 +152,10 @@ class SameForAll(Scorer):
     def scores(self, users: Users) -> np.ndarray:
         return np.tile(self.values.astype(F32), (len(users), 1))
 
+    def for_newcomers(self) -> np.ndarray:
+        return self.values
+
     def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
-        best = Ranked.empty(len(users), n)
-        if len(users):
-            order = np.flatnonzero(limits.allowed)
-            order = order[np.argsort(-self.values[order].astype(F32), kind="stable")].astype(np.int32)
-            # No user can need more of the ranking than n items and their own exclusions.
-            depths = n + np.diff(limits.excluded.indptr)
-            for power in np.unique(size_class := np.frexp(depths)[1]):
-                rows = np.flatnonzero(size_class == power)
-                top = order[: depths[rows].max()]
-                excluded = limits.excluded[rows][:, top]
-                for batch in batches(len(rows), len(top)):
-                    scores = np.tile(self.values[top].astype(F32), (len(rows[batch]), 1))
-                    best.put(rows[batch], top_n(strike_out(scores, excluded[batch]), n, top))
-        return TopN.of(best, self.source)
+        order = np.flatnonzero(limits.allowed if len(users) else [])
+        order = order[np.argsort(-self.values[order].astype(F32), kind="stable")].astype(np.int32)
+        return TopN.of(best_in_order(order, self.values, n, limits.excluded), self.source)

@@ -1,18 +1,17 @@
 """The interface between methods and lists. A scorer is built on the driver and travels to every task."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_matrix
 
 from recsys_spark.config.settings import Method
-from recsys_spark.data.history import History, UserBlock, UserFactors
-from recsys_spark.kernels.arrays import batches, with_data
-from recsys_spark.kernels.topn import Ranked, strike_out, top_n
+from recsys_spark.data.history import Users
+from recsys_spark.kernels.arrays import batches
+from recsys_spark.kernels.topn import NONE, Limits, Ranked, strike_out, top_n
 
 SOURCES = (*get_args(Method), "item_mean", "user_mean", "global_mean")
 
@@ -23,48 +22,6 @@ def source_code(name: str) -> int:
 
 def source_names(codes: np.ndarray) -> pa.Array:
     return pa.array(SOURCES).take(codes)
-
-
-@dataclass(frozen=True)
-class Users:
-    """Some of a block's known users."""
-
-    block: UserBlock
-    rows: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, which: np.ndarray | slice) -> "Users":
-        return replace(self, rows=self.rows[which])
-
-    def factors(self, component: str) -> np.ndarray:
-        return np.asarray(self.block.of(component, UserFactors).factors[self.rows])
-
-    def bias(self, component: str) -> np.ndarray:
-        return np.asarray(self.block.of(component, UserFactors).bias[self.rows])
-
-    @cached_property
-    def ratings(self) -> csr_matrix:
-        return self.block.history.ratings[self.rows]
-
-    @property
-    def history(self) -> History:
-        return self.block.history.take(self.rows)
-
-    @property
-    def met(self) -> csr_matrix:
-        """Users × items: 1 for each item that was rated, or only seen."""
-        rated, seen = with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)), self.block.history.seen[self.rows]
-        return rated + seen if seen.nnz else rated
-
-
-class Limits(NamedTuple):
-    allowed: np.ndarray  # for each item
-    excluded: csr_matrix  # users × items
-
-    def for_rows(self, which: np.ndarray | slice) -> "Limits":
-        return Limits(self.allowed, self.excluded[which])
 
 
 class TopN(NamedTuple):
@@ -98,6 +55,10 @@ class TopN(NamedTuple):
         return TopN(
             *(np.where(places < 0, none, values[rows, places]) for values, none in zip(self, blank, strict=True))
         )
+
+    def only(self, kept: np.ndarray) -> "TopN":
+        """With the other places empty."""
+        return self._replace(items=np.where(kept, self.items, NONE))
 
     def first_distinct(self, n: int) -> "TopN":
         """Each row's first n different items."""
@@ -139,6 +100,19 @@ class Scorer(ABC):
         """(items, the one user's history): what each of the user's own items adds to each score."""
         return np.zeros((len(items), user.ratings.nnz))
 
+    def credits_of_each(self, users: Users, top: TopN) -> Iterator[np.ndarray]:
+        """`credits` for each user's list in turn, with a row for each place. Override it to share work among users."""
+        for row, (items, sources) in enumerate(zip(top.items, top.sources, strict=True)):
+            user, filled = users[row : row + 1], items != NONE
+            credits = np.zeros((len(items), user.ratings.nnz))
+            if filled.any():
+                credits[filled] = self.credits(user, items[filled], sources[filled])
+            yield credits
+
+    def for_newcomers(self) -> np.ndarray | None:
+        """Each item's score for a user without a history, if the method has its own idea of what is popular."""
+        return None
+
 
 @dataclass(frozen=True)
 class Hybrid(Scorer):
@@ -147,9 +121,10 @@ class Hybrid(Scorer):
     def scores(self, users: Users) -> np.ndarray:
         raise NotImplementedError("only a weighted hybrid has one score for every item")
 
-    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        credits = super().credits(user, items, sources)
-        for member in self.members:
-            if (own := sources == source_code(member.source)).any():
-                credits[own] = member.credits(user, items[own], sources[own])
-        return credits
+    def credits_of_each(self, users: Users, top: TopN) -> Iterator[np.ndarray]:
+        """Each entry is explained by the member that it came from."""
+        own = (
+            member.credits_of_each(users, top.only(top.sources == source_code(member.source)))
+            for member in self.members
+        )
+        return map(sum, zip(*own, strict=True))  # type: ignore[arg-type]

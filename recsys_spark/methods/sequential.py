@@ -6,12 +6,15 @@ import numpy as np
 
 from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Needs
+from recsys_spark.components.rating import Rating
+from recsys_spark.data.history import Users
 from recsys_spark.errors import InputError
-from recsys_spark.methods import auto, collaborative
+from recsys_spark.kernels.topn import Limits
+from recsys_spark.methods import collaborative
 from recsys_spark.methods.content import has_content
 from recsys_spark.methods.members import list_member, needs_of
 from recsys_spark.methods.method import Method
-from recsys_spark.methods.scoring import Hybrid, Limits, Scorer, TopN, Users
+from recsys_spark.methods.scoring import Hybrid, Scorer, TopN
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def _members(model: FittedModel) -> list[Method]:
 def needs(model: FittedModel) -> Needs:
     yield Features
     yield from needs_of(model, _members(model))
-    yield from auto.needs_of_liking(model)
+    yield from [Rating] * (not model.data.stats.implicit)
 
 
 def scorer(model: FittedModel) -> Sequential:

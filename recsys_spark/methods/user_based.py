@@ -8,10 +8,10 @@ from scipy.sparse import csr_matrix
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.neighbor_likes import Fetched, NeighborLikes
 from recsys_spark.components.similar_users import SimilarUsers, taste_vectors
+from recsys_spark.data.history import Users
 from recsys_spark.methods import collaborative, interest
 from recsys_spark.methods.method import Method
 from recsys_spark.methods.scorers import FactorScorer, SparseScorer
-from recsys_spark.methods.scoring import Users
 
 
 @dataclass(frozen=True)

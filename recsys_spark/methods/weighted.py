@@ -1,5 +1,6 @@
 """The weighted hybrid: a sum of its members' scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,14 +9,15 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Needs
-from recsys_spark.kernels.arrays import F32, row_dots, row_of_entry, with_data
-from recsys_spark.kernels.topn import ProductSearch, Ranked, largest_by_row
+from recsys_spark.data.history import Users
+from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry, with_data
+from recsys_spark.kernels.topn import Limits, ProductSearch, Ranked, best_of_entries, largest_by_row
 from recsys_spark.methods.hybrid_weights import USUAL_WEIGHTS, HybridWeights
 from recsys_spark.methods.members import member_weights, needs_of
 from recsys_spark.methods.method import Method
 from recsys_spark.methods.registry import method_named
-from recsys_spark.methods.scorers import FactorScorer, SparseScorer, best_of_entries, comparable, stretch_factor
-from recsys_spark.methods.scoring import Hybrid, Limits, Scorer, TopN, Users, source_code
+from recsys_spark.methods.scorers import FactorScorer, SparseScorer, comparable, stretch_factor
+from recsys_spark.methods.scoring import Hybrid, Scorer, TopN, source_code
 
 _USERS_AT_ONCE = 512
 
@@ -116,12 +118,14 @@ class Weighted(Hybrid):
         values = sum(member.predict(users, items)[0] * share[items] for member, share in pairs if member.rates)
         return np.asarray(values), np.full(len(items), source_code(self.source), np.uint8)
 
-    def credits(self, user: Users, items: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        credits = np.zeros((len(items), user.ratings.nnz))
-        for member, share in zip(self.members, self._shares, strict=True):
-            factor = 1 if self._all_rate else comparable(member.scores(user))[1]
-            credits += member.credits(user, items, sources) * share[items, None] * factor
-        return credits
+    def credits_of_each(self, users: Users, top: TopN) -> Iterator[np.ndarray]:
+        for batch in batches(len(users), self.items):
+            some, listed = users[batch], top.for_rows(batch)
+            weights = self._shares[:, listed.items, None]  # (members, users, places, 1)
+            if not self._all_rate:
+                weights = weights * np.array([comparable(m.scores(some))[1] for m in self.members])[..., None]
+            for row, credits in enumerate(zip(*(m.credits_of_each(some, listed) for m in self.members), strict=True)):
+                yield (weights[:, row] * credits).sum(axis=0)
 
 
 def _row_maxima(scores: csr_matrix) -> np.ndarray:

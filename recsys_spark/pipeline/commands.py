@@ -159,7 +159,8 @@ def _held_out_figures(
         split = splits.split(model.users.runtime, ratings, None, listed, settings)
         no_rules = Rules(ItemRules(np.ones(len(split.model.data.catalog), bool)))
         method = settings.recommend.method
-        _, (figures, *_) = comparison.measure_method(split.model, no_rules, split.test, method, Training(job.stages))
+        _, measured = comparison.measure_method(split.model, no_rules, split.test, method, Training(job.stages))
+    figures = measured.figures[0]
     log.info("Held out: RMSE %s, nDCG %s", figures.rmse, figures.ndcg)
     return HeldOutFigures(split.name, figures.rmse, figures.ndcg)
 

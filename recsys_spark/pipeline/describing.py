@@ -2,6 +2,7 @@
 
 import hashlib
 import platform
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module
 
@@ -12,9 +13,10 @@ from recsys_spark.config import stored
 from recsys_spark.pipeline.inputs import Inputs, digest
 from recsys_spark.publish.manifest import DataSummary, EngineSummary, Findings, Manifest, RowCounts
 from recsys_spark.publish.runs import Attempt
+from recsys_spark.ranking.ranker import Ranker
 from recsys_spark.store.description import FORMAT_VERSION
 
-_NOT_CHOICES = ("costs", "priors", "edges")
+_NOT_CHOICES = ("costs", "priors", "times", "network", "rehearsal")
 
 
 def describe(
@@ -59,5 +61,5 @@ def describe(
         cost_per_sweep={name: own["costs"] for name, own in facts.items() if "costs" in own},
         chosen={name: chosen for name, chosen in choices.items() if chosen},
         seconds_per_stage=training.stages.rounded_seconds(),
-        **vars(findings),
+        **vars(replace(findings, rehearsal=model[Ranker].figures if model.has(Ranker) else None)),
     )

@@ -3,35 +3,56 @@
 from collections.abc import Callable
 
 import tomli_w
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.blocks.base import Runtime
-from recsys_spark.components.model import Training
+from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.config import loading, stored
 from recsys_spark.config.loading import Choices
+from recsys_spark.config.settings import Settings
 from recsys_spark.data.items import ItemTable
 from recsys_spark.evaluation import comparison, splits, tuning
 from recsys_spark.evaluation.metrics import liked_from
 from recsys_spark.evaluation.splits import Split
+from recsys_spark.evaluation.verdict import verdict
 from recsys_spark.lists.rules import Rules
 from recsys_spark.pipeline.item_filter import rules_of
 from recsys_spark.pipeline.job import Job, Product
 from recsys_spark.pipeline.training import needs as needs_of_a_run
-from recsys_spark.progress import log
+from recsys_spark.progress import Stages, log
 from recsys_spark.publish.manifest import Findings
 from recsys_spark.publish.publishing import Verdict
 
 
 def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     def compare(split: Split, rules: Rules, training: Training) -> Product:
-        model, compared = comparison.compare(split.model, rules, split.test, training)
-        rows = comparison.as_rows(compared)
+        model, findings = judge(split, rules, training, given)
         if model.settings.output.report:  # it shows sample lists and neighbours
             model = model.trained(needs_of_a_run, training)
-        findings = Findings(split=split.name, liked_from=round(liked_from(model), 9), metrics=rows)
-        return Product(model, {"metrics": comparison.as_table(rows)}, findings, report_rules=rules)
+        return Product(model, {"metrics": comparison.as_table(findings.metrics or [])}, findings, report_rules=rules)
 
-    return _on_held_out(Job(spark, "evaluate", loading.resolve(choices), run_id), compare)
+    job = Job(spark, "evaluate", loading.resolve(choices), run_id)
+    tables, given = _open_tables(job), job.inputs.table("lists")
+    return _on_held_out(job, tables, compare)
+
+
+def judge(split: Split, rules: Rules, training: Training, given: DataFrame | None) -> tuple[FittedModel, Findings]:
+    """The API shares this."""
+    if given is not None and split.name != "given":
+        log.warning(
+            "The given lists are judged on rows that we held out. If their makers saw those rows, the verdict is "
+            "unfair: train both on the same rows, and give the later ones with --test."
+        )
+    model, compared = comparison.compare(split.model, rules, split.test, training, given)
+    settings = model.settings.recommend
+    findings = Findings(
+        split=split.name,
+        liked_from=round(liked_from(model), 9),
+        metrics=compared.rows(),
+        baselines={str(metric): name for metric, name in compared.baselines.items()},
+        verdict=verdict(compared, settings.method, settings.n),
+    )
+    return model, findings
 
 
 def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
@@ -41,7 +62,8 @@ def tune(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
         findings = Findings(split=split.name, best=best, metrics=rows)
         return Product(split.model, {"trials": comparison.as_table(rows)}, findings, config)
 
-    return _on_held_out(Job(spark, "tune", loading.resolve(choices), run_id), search)
+    job = Job(spark, "tune", loading.resolve(choices), run_id)
+    return _on_held_out(job, _open_tables(job), search)
 
 
 def _config_file(choices: Choices, best: Choices) -> str:
@@ -52,20 +74,38 @@ def _config_file(choices: Choices, best: Choices) -> str:
     return notes + tomli_w.dumps(loading.nested(kept, best))
 
 
-def _on_held_out(job: Job, make: Callable[[Split, Rules, Training], Product]) -> Verdict:
-    ratings, test, items = map(job.inputs.table, ("ratings", "test", "items"))
-    rule_tables, settings = job.inputs.rule_tables(), job.settings
+def _open_tables(job: Job) -> list[DataFrame | None]:
+    return [job.inputs.table(name) for name in ("ratings", "test", "items")]
+
+
+def _on_held_out(
+    job: Job, tables: list[DataFrame | None], make: Callable[[Split, Rules, Training], Product]
+) -> Verdict:
+    ratings, test, items = tables
+    rule_tables = job.inputs.rule_tables()
 
     def work(runtime: Runtime, training: Training) -> Product:
-        with job.stages("splitting the ratings"):
-            split = splits.split(
-                runtime, ratings, test, None if items is None else ItemTable.gather(items, settings), settings
-            )
-            if split.share_of_new_users() > 0.5:
-                log.warning(
-                    "Most held-out users have no training rows, so they measure only the fallback. "
-                    "To compare the methods, see the light and heavy rows, or set evaluate.split = 'last'."
-                )
+        split = split_and_warn(runtime, ratings, test, items, job.settings, job.stages)
         return make(split, rules_of(job.spark, split.model, rule_tables), training)
 
     return job.execute(work)
+
+
+def split_and_warn(
+    runtime: Runtime,
+    ratings: DataFrame | None,
+    test: DataFrame | None,
+    items: DataFrame | None,
+    settings: Settings,
+    stages: Stages,
+) -> Split:
+    with stages("splitting the ratings"):
+        split = splits.split(
+            runtime, ratings, test, None if items is None else ItemTable.gather(items, settings), settings
+        )
+        if split.share_of_new_users() > 0.5:
+            log.warning(
+                "Most held-out users have no training rows, so they measure only the fallback. "
+                "To compare the methods, see the light and heavy rows, or set evaluate.split = 'last'."
+            )
+    return split

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recsys_spark.lists.figures import ListFigures, PairFigures
+from recsys_spark.ranking.ranker import RehearsalFigures
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,13 @@ class Findings:
     lists: ListFigures | None = None
     pairs: PairFigures | None = None
     held_out: HeldOutFigures | None = None
+    rehearsal: RehearsalFigures | None = None
     warm_start: str | None = None
     split: str | None = None
     liked_from: float | None = None
     metrics: list[dict[str, Any]] | None = None
+    baselines: dict[str, str] | None = None  # the best for each metric, from which the differences are taken
+    verdict: str | None = None
     best: dict[str, Any] | None = None
 
 

@@ -28,17 +28,18 @@ def page(model: FittedModel, rules: Rules, manifest: Manifest) -> str:
             "coverage": ("Coverage", "share of items that are in a list"),
         }
         methods = [charts.bars(*titles[metric], values, 3) for metric, values in figures.items() if values]
+    elif (rehearsal := manifest.rehearsal) and rehearsal.ndcg is not None and rehearsal.chart_ndcg is not None:
+        scores = {"default lists": rehearsal.ndcg, "popular now": rehearsal.chart_ndcg}
+        methods = [charts.bars("The rehearsal", "nDCG@10, higher is better", scores, 3)]
     else:
-        signals = manifest.chosen.get("validation", {}).get("ndcg_at_30")
-        methods = (
-            [charts.bars("The blend and its signals", "nDCG@30 on the validation slice", signals, 3)] if signals else []
-        )
+        methods = []
     slowest = dict(sorted(manifest.seconds_per_stage.items(), key=lambda pair: -pair[1])[:_STAGES_SHOWN])
 
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters["count"] = "{:,}".format
     return environment.from_string(files(__package__).joinpath("report.html").read_text(encoding="utf-8")).render(
         manifest=manifest,
+        metrics=sorted(manifest.metrics or [], key=lambda row: -(row["ndcg"] or 0)),
         data_charts=[
             charts.spread(data.account.spread.levels, data.account.spread.counts, data.stats.implicit),
             charts.long_tail(data.catalog.counts),

@@ -1,6 +1,6 @@
 """model.json, and the check that a model's files are those that were saved. docs/output.md describes the format."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from recsys_spark.components.rating import main_component
@@ -12,7 +12,7 @@ from recsys_spark.io.storage import Folder
 from recsys_spark.store import inventory
 from recsys_spark.store.inventory import TableFiles
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE = "model.json"
 
 
@@ -69,7 +69,25 @@ def read_description(folder: Folder) -> Description:
         raise damaged(folder.uri, f"{FILE} is missing.")
     if fault := _fault_of_files(folder, description):
         raise damaged(folder.uri, fault)
-    return description
+    return _migrated(description)
+
+
+def _migrated(description: Description) -> Description:
+    """Formats 1 and 2 have the hand-made blend's `eras`, and one `validation` for all that was chosen."""
+    parts = {name: layout for name, layout in description.parts.items() if name not in ("eras", "validation")}
+    if validation := description.parts.get("validation"):
+        chosen = validation.facts
+        interest = {"regularization": chosen["interest.regularization"]}
+        weights = {
+            "head": chosen["item_based.head"],
+            "regularization": chosen["item_based.regularization"],
+            "link_share": max(chosen["blend"]["links"], 0.1),
+        }
+        parts |= {
+            "interest_choice": ComponentLayout(interest, {}, {}),
+            "weight_choices": ComponentLayout(weights, {}, {}),
+        }
+    return replace(description, parts=parts)
 
 
 def damaged(uri: str, fault: str) -> InputError:

@@ -42,7 +42,10 @@ def export(model: FittedModel) -> tuple[Description, dict[str, Table[Any]]]:
     by_item: dict[str, dict[str, Any]] = {"catalog": {"count": data.catalog.counts, "mean": data.catalog.means}}
     if data.catalog.table is not None:
         by_item["item_table"] = dict(given_items(data))
-    tables, layouts = {"history": _user_table(model, partial(_history_rows, data.stats), histories.types(data.stats))}, {}
+    tables, layouts = (
+        {"history": _user_table(model, partial(_history_rows, data.stats), histories.types(data.stats))},
+        {},
+    )
 
     for name, component in model.components.items():
         if not component.is_stored:

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from recsys_spark.components.eras import Eras
 
 from recsys_spark import InputError
 from recsys_spark.components import similar_users
-from recsys_spark.components.eras import Eras
 from recsys_spark.components.features import Features
 from recsys_spark.components.interest import Interest
 from recsys_spark.components.item_weights import ItemWeights
@@ -17,12 +17,13 @@ from recsys_spark.components.rating import Rating
 from recsys_spark.components.similar_users import SimilarUsers
 from recsys_spark.components.validation import Choices
 from recsys_spark.config import loading
-from recsys_spark.data.history import UserBlock, UserFactors
+from recsys_spark.data.history import UserBlock, UserFactors, Users
 from recsys_spark.kernels import topn
+from recsys_spark.kernels.topn import Limits
 from recsys_spark.methods import mixed, scorers, weighted
 from recsys_spark.methods.hybrid_weights import HybridWeights
 from recsys_spark.methods.registry import method_named
-from recsys_spark.methods.scoring import Limits, Users, source_code
+from recsys_spark.methods.scoring import source_code
 from tests.helpers import (
     ROOT,
     SMALL_TEXTBOOK,

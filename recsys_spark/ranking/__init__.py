@@ -1,0 +1,1 @@
+"""The default lists: signals, candidates, and a ranker that is learned by rehearsal."""

@@ -1,0 +1,54 @@
+"""The few hundred items that are worth ranking for each user. The cost does not grow with the catalogue."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from recsys_spark.kernels.arrays import with_data
+from recsys_spark.kernels.topn import NONE, Limits, best_in_order, best_positive, strike_out, top_n
+from recsys_spark.ranking.relations import Factors
+from recsys_spark.ranking.signals import Signal, Signals
+
+FROM_CHART = 40
+_SEARCHED_IN_FULL = 2048  # the most popular items; the others are reached only through links
+
+
+def find(signals: Signals, applied: Mapping[Signal, Any], limits: Limits, fewest: int) -> np.ndarray:
+    """(users, places) within the limits: each signal's best items, and the top of the chart, with `fewest` at least."""
+    in_order = signals.by_chart[limits.allowed[signals.by_chart]]
+    depth = max(1, fewest // FROM_CHART)
+    found = [best_in_order(in_order, signals.chart, max(FROM_CHART, fewest), limits.excluded).columns]
+    head = in_order[:_SEARCHED_IN_FULL]
+    excluded_from_head = limits.excluded[:, head]
+    for signal, scores in applied.items():
+        relation, wanted = signals.relations[signal.relation], depth * signal.candidates
+        if wanted and isinstance(relation, Factors):
+            active = np.flatnonzero(scores.any(axis=1))
+            found.append(np.full((len(scores), wanted), NONE, np.int32))
+            on_head = strike_out(scores[active] @ relation.targets[head].T, excluded_from_head[active])
+            found[-1][active] = top_n(on_head, wanted, head).columns
+        elif wanted:
+            found.append(best_positive(scores.copy(), wanted, limits).columns)
+            if signal.rising:
+                found.append(
+                    best_positive(_times(scores, np.sqrt(signals.chart)), depth * signal.rising, limits).columns
+                )
+    return distinct(np.hstack(found))
+
+
+def _times(scores: csr_matrix | np.ndarray, of_items: np.ndarray) -> csr_matrix | np.ndarray:
+    return (
+        scores * of_items
+        if isinstance(scores, np.ndarray)
+        else with_data(scores, scores.data * of_items[scores.indices])
+    )
+
+
+def distinct(items: np.ndarray) -> np.ndarray:
+    """Each row's different items, with NONE after them, and no wider than is needed."""
+    items = -np.sort(-items, axis=1)
+    items[:, 1:][items[:, 1:] == items[:, :-1]] = NONE
+    items = -np.sort(-items, axis=1)
+    return np.ascontiguousarray(items[:, : max(1, np.count_nonzero(items != NONE, axis=1).max(initial=0))])

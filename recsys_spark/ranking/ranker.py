@@ -1,0 +1,137 @@
+"""The ranker: learned by rehearsal or, with too little to learn from, a few fixed weights."""
+
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+
+from recsys_spark.components.features import Features
+from recsys_spark.components.model import Component, FittedModel, Needs, Stored, Training
+from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.network import Examples, Network, learn
+from recsys_spark.kernels.ranking import ideal_gain, list_metrics
+from recsys_spark.kernels.topn import NONE, best_of
+from recsys_spark.ranking.evidence import Described
+from recsys_spark.ranking.rehearsal import JUDGED_AT, Lesson, rehearse
+
+_FEWEST_EXAMPLES = 200
+# Rounded from what rankers learned on the training rows of several public logs.
+FIXED_WEIGHTS = {
+    "cooccurrence of all, beside the best": 0.5,
+    "ease of all, beside the best": 0.5,
+    "smoothest of all, beside the best": 0.5,
+    "interest of all, beside the best": 1.0,
+    "after of last, beside the best": 0.5,
+    "smooth after of recent, beside the best": 1.0,
+    "content of all, beside the best": 1.0,
+    "count": 0.1,
+    "chart": 0.8,
+    "predicted rating": 0.7,
+}
+
+
+@dataclass(frozen=True)
+class RehearsalFigures:
+    """nDCG@10 on users whom the ranker was not fitted to; None if there are none."""
+
+    cut: str  # "time", "last", "random" or "none"
+    fitted_users: int  # 0 if the weights are the fixed ones
+    judged_users: int
+    ndcg: float | None
+    chart_ndcg: float | None
+
+
+@dataclass(frozen=True)
+class Ranker(Component):
+    name = "ranker"
+    stage = "rehearsing on earlier rows"
+
+    inputs: list[str]
+    network: Network
+    rehearsed_share: float
+    figures: RehearsalFigures
+
+    @classmethod
+    def needs(cls, model: FittedModel) -> Needs:
+        return [Features]
+
+    @classmethod
+    def fit(cls, model: FittedModel, training: Training) -> FittedModel:
+        return model.with_component(cls.resumed_or(cls._learned, model, training))
+
+    @classmethod
+    def _learned(cls, model: FittedModel) -> Self:
+        rehearsal = rehearse(model)
+        lessons = rehearsal.lessons
+        inputs, network = list(FIXED_WEIGHTS), Network.only_linear(np.array([*FIXED_WEIGHTS.values()]))
+        fitted = sum(int(np.count_nonzero(_teach(lesson))) for lesson in lessons)
+        if fitted >= _FEWEST_EXAMPLES:
+            inputs = lessons[0].described.names
+            start = np.array([FIXED_WEIGHTS.get(name, 0) for name in inputs])
+            network = learn(_examples(lessons), start, model.settings.seed)
+        figures = _figures(rehearsal.kind, fitted * (fitted >= _FEWEST_EXAMPLES), inputs, network, lessons)
+        return cls(inputs, network, rehearsal.share, figures)
+
+    def scores(self, described: Described) -> np.ndarray:
+        return _scores(self.inputs, self.network, described)
+
+    def slopes(self, described: Described) -> np.ndarray:
+        return _reading(self.inputs, self.network, described.names).slopes(described.inputs)
+
+    def stored(self) -> Stored:
+        weights = {name: values.tolist() for name, values in vars(self.network).items()}
+        network = {"inputs": self.inputs, **weights}
+        return Stored(
+            {}, {"network": network, "rehearsed_share": self.rehearsed_share, "rehearsal": asdict(self.figures)}
+        )
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self:
+        weights = dict(stored.facts["network"])
+        inputs = weights.pop("inputs")
+        arrays = {name: np.array(values, F32) for name, values in weights.items()}
+        network = Network(**arrays | {"hidden": arrays["hidden"].reshape(-1, len(inputs))})
+        return cls(inputs, network, stored.facts["rehearsed_share"], RehearsalFigures(**stored.facts["rehearsal"]))
+
+
+def _reading(inputs: list[str], network: Network, offered: list[str]) -> Network:
+    """The network for the inputs that are offered. One that it does not know gets no weight."""
+    placing = (np.array(inputs)[:, None] == np.array(offered)).astype(F32)
+    return Network(network.linear @ placing, network.hidden @ placing, network.bias, network.output)
+
+
+def _scores(inputs: list[str], network: Network, described: Described) -> np.ndarray:
+    return np.asarray(_reading(inputs, network, described.names).scores(described.inputs) + described.offsets)
+
+
+def _teach(lesson: Lesson) -> np.ndarray:
+    """The users who can be learned from."""
+    return np.asarray(lesson.hits.any(axis=1) & ~lesson.judges)
+
+
+def _examples(lessons: list[Lesson]) -> Examples:
+    users = sum(int(np.count_nonzero(_teach(lesson))) for lesson in lessons)
+    shape, features = (users, max(lesson.hits.shape[1] for lesson in lessons)), len(lessons[0].described.names)
+    examples, first = Examples(np.zeros((*shape, features), F32), np.full(shape, -np.inf, F32), np.zeros(shape, F32)), 0
+    for lesson in lessons:
+        rows = np.flatnonzero(_teach(lesson))
+        at = slice(first, first + len(rows)), slice(lesson.hits.shape[1])
+        examples.inputs[at] = np.moveaxis(lesson.described.inputs[:, rows], 0, 2)
+        gains = lesson.hits[rows] / ideal_gain(lesson.likes[rows, None], JUDGED_AT)  # as in nDCG
+        examples.offsets[at], examples.gains[at] = lesson.described.offsets[rows], gains
+        first += len(rows)
+    examples.gains[:] /= examples.gains.sum() / users
+    return examples
+
+
+def _figures(cut: str, fitted: int, inputs: list[str], network: Network, lessons: list[Lesson]) -> RehearsalFigures:
+    ours, charts = [], []
+    for lesson in lessons:
+        scores = _scores(inputs, network, lesson.described)
+        best = best_of(np.arange(scores.shape[1], dtype=np.int32), scores, JUDGED_AT).columns
+        hits = np.take_along_axis(lesson.hits, best, axis=1) & (best != NONE)
+        hits[lesson.newcomers] = lesson.chart_hits[lesson.newcomers]  # as in a real run
+        ours += list_metrics(hits, lesson.likes, JUDGED_AT)["ndcg"][lesson.judges].tolist()
+        charts += list_metrics(lesson.chart_hits, lesson.likes, JUDGED_AT)["ndcg"][lesson.judges].tolist()
+    means = (round(float(np.mean(values)), 4) if values else None for values in (ours, charts))
+    return RehearsalFigures(cut, fitted, len(ours), *means)

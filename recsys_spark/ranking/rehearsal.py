@@ -1,0 +1,83 @@
+"""A rehearsal: build the signals from a log's past, find users' candidates, and see which of them were liked next.
+
+It runs in the driver, on all ratings if they are few and otherwise on a sample of the users.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from recsys_spark.blocks.local import LocalBlocks, LocalRuntime
+from recsys_spark.components import holdout, implicit_als
+from recsys_spark.components.model import FittedModel, Training
+from recsys_spark.data.history import Users
+from recsys_spark.kernels.hashing import hash_text, uniform
+from recsys_spark.kernels.ranking import contains
+from recsys_spark.kernels.topn import best_in_order
+from recsys_spark.ranking import signals
+from recsys_spark.ranking.cuts import Cut, cuts
+from recsys_spark.ranking.evidence import USERS_AT_ONCE, Described, Evidence
+from recsys_spark.ranking.signals import Signals
+
+JUDGED_AT = 10
+_MOST_USERS = 20_000  # over all cuts
+_MOST_CUTS, _FEWEST_CUTS, _RATINGS_IN_ALL_CUTS = 4, 2, 1_500_000
+_JUDGING_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A batch of users at one cut."""
+
+    described: Described
+    hits: np.ndarray  # (users, places)
+    likes: np.ndarray  # how many items each went on to like, among the candidates or not
+    chart_hits: np.ndarray  # (users, JUDGED_AT)
+    newcomers: np.ndarray  # which users had no past
+    judges: np.ndarray  # which users are kept from the ranker, to measure it
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    kind: str
+    share: float  # of the ratings that were in the sample
+    lessons: list[Lesson]
+
+
+def rehearse(model: FittedModel) -> Rehearsal:
+    """The model must have its features."""
+    sample, stats = holdout.sample_of(model), model.data.stats
+    most = int(np.clip(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS, _MOST_CUTS))
+    made = cuts(sample, stats, most, model.settings.seed)
+    if not made:
+        return Rehearsal("none", 1.0, [])
+    # As blocks, so that two are worked on at once.
+    by_cut = LocalBlocks(LocalRuntime(len(made)), made).map(partial(lessons_of, model, _MOST_USERS // len(made)))
+    return Rehearsal(
+        made[0].kind, sample.ratings.nnz / stats.ratings, [one for some in by_cut.collect() for one in some]
+    )
+
+
+def lessons_of(whole: FittedModel, most_users: int, cut: Cut) -> list[Lesson]:
+    """Nothing that was learned or chosen from the whole log is used, since that has seen what came next."""
+    settings = whole.settings
+    if settings.interest.regularization == "auto":
+        settings = replace(settings, interest=replace(settings.interest, regularization=implicit_als.USUAL_PENALTY))
+    model = holdout.model_of(cut.past, replace(whole, settings=settings), blocks=1)
+    model = model.trained(signals.needs, Training.quiet())
+    known, block, hashes = Signals.of(model), model.users.first(), hash_text(cut.past.user_ids)
+
+    likes = np.diff(cut.wanted.indptr)
+    rows = np.flatnonzero(likes)
+    rows = rows[np.argsort(uniform(hashes[rows], settings.seed + 8))[:most_users]]
+    judges, lessons = uniform(hashes, settings.seed + 9) < _JUDGING_SHARE, []
+    for batch in (rows[first : first + USERS_AT_ONCE] for first in range(0, len(rows), USERS_AT_ONCE)):
+        evidence = Evidence(known, Users(block, batch))
+        described = evidence.describe(evidence.usual)
+        chart = best_in_order(known.by_chart, known.chart, JUDGED_AT, evidence.users.met).columns
+        hits, chart_hits = (
+            contains(cut.wanted[batch], np.arange(len(batch))[:, None], items) for items in (described.items, chart)
+        )
+        lessons.append(Lesson(described, hits, likes[batch], chart_hits, cut.past.counts[batch] == 0, judges[batch]))
+    return lessons
