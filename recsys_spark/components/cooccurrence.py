@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from recsys_spark.components import picks
+from recsys_spark.components import low_rank, picks
 from recsys_spark.components.item_sums import ItemRows, summed_rows
 from recsys_spark.components.model import Component, FittedModel, Training
 from recsys_spark.data.dataset import Statistics
@@ -15,9 +15,11 @@ from recsys_spark.data.events import Events
 from recsys_spark.data.history import History
 from recsys_spark.data.timeline import Timeline
 from recsys_spark.kernels import pairs
-from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.arrays import F32, keep_entries, row_of_entry
 
-_LINKS_KEPT = 100
+# A user costs as many terms as their items have links. So where histories are short, items keep more.
+_TERMS_OF_A_USER, _FEWEST_LINKS, _MOST_LINKS, _LINKS_IN_ALL = 8000, 60, 300, 12_000_000
+_LINKS_FOLLOWED = 25  # in each of two steps
 _PAIR_BUDGET, _SMALLEST_GROUP, _LARGEST_GROUP = 30_000_000, 6, 200
 _GRAIN = 64  # weights are multiples of 1/64, so their sums are exact and the order of the blocks cannot matter
 
@@ -28,14 +30,24 @@ class Cooccurrence(Component):
     stage = "counting what goes together"
 
     weights: csr_matrix  # items × items
+    two_steps: csr_matrix  # from an item to those that its strongest links lead to in turn
     group: int
 
     @classmethod
     def fit(cls, model: FittedModel, training: Training) -> FittedModel:
         stats, catalog = model.data.stats, model.data.catalog
         group = int(np.clip(_PAIR_BUDGET // stats.ratings, _SMALLEST_GROUP, _LARGEST_GROUP))
-        finish = partial(picks.normalised, catalog.counts, _LINKS_KEPT)
-        return model.with_component(cls(summed_rows(model.users, partial(_count_pairs, stats, group), finish), group))
+        affordable = min(_TERMS_OF_A_USER * stats.raters // stats.ratings, _LINKS_IN_ALL // len(catalog))
+        kept = int(np.clip(affordable, _FEWEST_LINKS, _MOST_LINKS))
+        finish = partial(picks.normalised, catalog.counts, kept)
+        weights = summed_rows(model.users, partial(_count_pairs, stats, group), finish)
+        return model.with_component(cls(weights, _two_steps(weights, low_rank.head_of(catalog), kept), group))
+
+
+def _two_steps(weights: csr_matrix, head: np.ndarray, kept: int) -> csr_matrix:
+    """Only from the items of the head, which bounds the work."""
+    step, in_head = picks.strongest(weights, _LINKS_FOLLOWED), np.isin(np.arange(weights.shape[0]), head)
+    return picks.strongest(keep_entries(step, in_head[row_of_entry(step)]) @ step, kept // 2)
 
 
 def _count_pairs(stats: Statistics, group: int, history: History) -> Iterator[ItemRows]:

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.data.dataset import Catalog
 from recsys_spark.kernels.arrays import F32, offsets_of
 
-_HEAD = 50_000  # items
+_HEAD = 40_000  # items
 
 
 def head_of(catalog: Catalog) -> np.ndarray:

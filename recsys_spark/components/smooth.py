@@ -13,7 +13,7 @@ from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.arrays import F32
 from recsys_spark.kernels.projection import leading_axes
 
-_ITEMS_FOR_AN_AXIS, _FEWEST_AXES, _MOST_AXES = 160, 64, 256
+_ITEMS_FOR_AN_AXIS, _FEWEST_AXES, _MOST_AXES = 100, 64, 400
 _USERS_AT_ONCE = 50_000
 
 

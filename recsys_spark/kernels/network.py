@@ -14,7 +14,7 @@ from recsys_spark.kernels.fields import each_field, leaves
 _HIDDEN_UNITS = 40
 _USERS_IN_A_STEP, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 32, 12, 150, 2500
 _FIRST_RATE = 0.02
-_PRIOR_USERS = 6  # the pull towards the starting weights is worth so many users
+_PRIOR_USERS, _FEW_USERS = 4, 750  # the pull towards the start is worth so many users, and more where they are few
 _GRADIENT_MEMORY, _SQUARE_MEMORY = 0.9, 0.99  # Adam's (Kingma and Ba, 2015)
 
 
@@ -83,6 +83,7 @@ def learn(examples: Examples, start: np.ndarray, seed: int) -> Network:
     network = Network(first.copy(), hidden, no_units.copy(), no_units.copy())
     means, squares = each_field(np.zeros_like, prior), each_field(np.zeros_like, prior)
     steps = int(np.clip(_PASSES * users // _USERS_IN_A_STEP, _FEWEST_STEPS, _MOST_STEPS))
+    pull = _PRIOR_USERS / users * (1 + _FEW_USERS / users)
     for step in range(1, steps + 1):
         chosen = rng.integers(users, size=_USERS_IN_A_STEP)
         inputs = examples.inputs[chosen].astype(F32, copy=False)
@@ -93,7 +94,7 @@ def learn(examples: Examples, start: np.ndarray, seed: int) -> Network:
         for weight, slope, usual, mean, square in zip(
             *map(leaves, (network, gradient, prior, means, squares)), strict=True
         ):
-            slope += _PRIOR_USERS / users * (weight - usual)
+            slope += pull * (weight - usual)
             mean += (1 - _GRADIENT_MEMORY) * (slope - mean)
             square += (1 - _SQUARE_MEMORY) * (slope**2 - square)
             weight -= rate * mean / (np.sqrt(square) + 1e-5)

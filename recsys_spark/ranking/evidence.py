@@ -41,7 +41,7 @@ class Evidence:
 
     @cached_property
     def views(self) -> Views:
-        return Views.of(self.users.history, self.signals.stats)
+        return Views.of(self.users.history, self.signals.stats, self.signals.rarity)
 
     @cached_property
     def _applied(self) -> dict[Signal, Any]:
@@ -50,8 +50,8 @@ class Evidence:
 
     @cached_property
     def own_limits(self) -> Limits:
-        """Those that hold without any rule."""
-        return Limits(np.ones(len(self.signals.chart), bool), self.users.met)
+        """Those that hold without any rule: nothing that the user has rated."""
+        return Limits(np.ones(len(self.signals.chart), bool), self.users.ratings)
 
     def candidates(self, limits: Limits, fewest: int = 0) -> Candidates:
         return Candidates(candidates.find(self.signals, self._applied, limits, fewest), len(self.signals.chart))

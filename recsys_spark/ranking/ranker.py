@@ -14,7 +14,7 @@ from recsys_spark.kernels.topn import NONE, best_of
 from recsys_spark.ranking.evidence import Described
 from recsys_spark.ranking.rehearsal import JUDGED_AT, Lesson, rehearse
 
-_FEWEST_EXAMPLES = 200
+_FEWEST_EXAMPLES = 80
 # Rounded from what rankers learned on the training rows of several public logs.
 FIXED_WEIGHTS = {
     "cooccurrence of all, beside the best": 0.5,
@@ -25,7 +25,7 @@ FIXED_WEIGHTS = {
     "smooth after of recent, beside the best": 1.0,
     "content of all, beside the best": 1.0,
     "count": 0.1,
-    "chart": 0.8,
+    "chart": 1.0,
     "predicted rating": 0.7,
 }
 

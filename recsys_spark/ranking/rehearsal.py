@@ -22,7 +22,8 @@ from recsys_spark.ranking.signals import Signals
 
 JUDGED_AT = 10
 _MOST_USERS = 20_000  # over all cuts
-_MOST_CUTS, _FEWEST_CUTS, _RATINGS_IN_ALL_CUTS = 4, 2, 1_500_000
+_FEWEST_CUTS, _RATINGS_IN_ALL_CUTS = 2, 1_500_000
+_CUTS, _CUTS_FOR_TRENDS, _RATINGS_FOR_TRENDS = 4, 8, 20_000  # each cut shows just one chart, so trends need many
 _JUDGING_SHARE = 0.15
 
 
@@ -48,8 +49,9 @@ class Rehearsal:
 def rehearse(model: FittedModel) -> Rehearsal:
     """The model must have its features."""
     sample, stats = holdout.sample_of(model), model.data.stats
-    most = int(np.clip(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS, _MOST_CUTS))
-    made = cuts(sample, stats, most, model.settings.seed)
+    useful = _CUTS_FOR_TRENDS if stats.timed and stats.ratings >= _RATINGS_FOR_TRENDS else _CUTS
+    affordable = max(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS)
+    made = cuts(sample, stats, min(useful, affordable), model.settings.seed)
     if not made:
         return Rehearsal("none", 1.0, [])
     # As blocks, so that two are worked on at once.

@@ -18,8 +18,10 @@ from recsys_spark.components.smooth import Smooth
 from recsys_spark.components.transitions import Transitions
 from recsys_spark.components.trends import Trends
 from recsys_spark.data.dataset import Statistics
-from recsys_spark.kernels.arrays import F32, gram
+from recsys_spark.kernels.arrays import F32, gram, unit_rows
 from recsys_spark.ranking.relations import Factors, Links, Relation, SharedContent
+
+_CHART_FLOOR = 1e-3  # of the top item's score
 
 
 class Signal(NamedTuple):
@@ -35,10 +37,13 @@ class Signal(NamedTuple):
 
 # Those of one relation stand together, so that they share its work.
 SIGNALS = [
-    Signal("cooccurrence", "all", 50, 30),
+    Signal("cooccurrence", "all", 60, 30),
+    Signal("cooccurrence", "rare"),
+    Signal("two steps", "all"),
     Signal("ease", "all", 40),
     Signal("ease", "recent"),
-    Signal("smooth", "all", 30),
+    Signal("smooth", "all", 40),
+    Signal("smooth cosine", "all"),
     Signal("smoothest", "all"),
     Signal("interest", "all"),
     Signal("after", "last", 20),
@@ -62,6 +67,7 @@ class Signals:
     stats: Statistics
     relations: dict[str, Relation]
     item_traits: dict[str, np.ndarray]
+    rarity: np.ndarray
     chart: np.ndarray  # each item's popularity now
     by_chart: np.ndarray  # the item numbers in that order
     noted_times: list[float] | None  # as `Trends` has them
@@ -73,7 +79,7 @@ class Signals:
         data, stats, chart = model.data, model.data.stats, popular_now(model).astype(F32)
         traits, rating_vectors = {"count": _logarithm(data.catalog.counts * rehearsed_share)}, None
         if stats.timed:
-            traits["chart"] = _logarithm(chart * stats.raters * rehearsed_share)
+            traits["chart"] = np.log(chart / (chart.max() or 1) + F32(_CHART_FLOOR))
             trends = model[Trends]
             for half_life, counts in zip(trends.half_lives, trends.counts.T, strict=True):
                 traits[f"trend {half_life:g}"] = _logarithm(counts * rehearsed_share)
@@ -84,12 +90,21 @@ class Signals:
             rating_vectors = (np.column_stack([rating.factors, rating.mean - stats.mean]) / stats.deviation).astype(F32)
         by_chart = np.argsort(-chart, kind="stable").astype(np.int32)
         noted_times = model[Trends].times if stats.timed else None
-        return cls(stats, _relations(model), traits, chart, by_chart, noted_times, rating_vectors)
+        return cls(
+            stats,
+            _relations(model),
+            traits,
+            picks.damping(data.catalog.counts),
+            chart,
+            by_chart,
+            noted_times,
+            rating_vectors,
+        )
 
     @property
     def personal(self) -> list[Signal]:
         """Those that the data allows."""
-        views = ["all", *["last", "recent"] * self.stats.ordered]
+        views = ["all", "rare", *["last", "recent"] * self.stats.ordered]
         return [signal for signal in SIGNALS if signal.relation in self.relations and signal.view in views]
 
 
@@ -99,11 +114,14 @@ def _logarithm(counts: np.ndarray) -> np.ndarray:
 
 def _relations(model: FittedModel) -> dict[str, Relation]:
     counts, axes = model.data.catalog.counts, HeadVectors.of(model[Smooth].axes)
+    directions = replace(axes, vectors=unit_rows(axes.vectors))
     relations: dict[str, Relation] = {
         "cooccurrence": Links.of(model[Cooccurrence].weights, counts),
+        "two steps": Links.of(model[Cooccurrence].two_steps, counts),
         "ease": Links.of(model[HeadWeights].weights, counts),
         "smooth": _smoothing(axes, counts),
-        "smoothest": _smoothing(replace(axes, vectors=axes.vectors[:, : axes.vectors.shape[1] // 4]), counts),
+        "smooth cosine": Factors.of(directions, directions, counts),
+        "smoothest": _smoothing(replace(axes, vectors=axes.vectors[:, : axes.vectors.shape[1] // 6]), counts),
         "interest": _interest(model[Interest], counts),
     }
     if model.data.stats.ordered:

@@ -13,7 +13,7 @@ from recsys_spark.kernels.arrays import F32, entry_places, keep_entries, row_of_
 
 _LATEST_EVENTS = 1000  # that are looked at, which bounds what one user can cost
 _REACH = {"last": 0.7, "recent": 4.0}  # the number of later events that shrinks a weight by e
-_FAINT = 0.02
+_REACHES_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -23,24 +23,27 @@ class Views:
     last_times: np.ndarray  # NaN where unknown
 
     @classmethod
-    def of(cls, history: History, stats: Statistics) -> Self:
+    def of(cls, history: History, stats: Statistics, rarity: np.ndarray) -> Self:
         timeline = Timeline.of(history.user_ids, history.latest)
         events, looked_at = timeline.events, timeline.from_the_end < _LATEST_EVENTS
         values = events.values.data
         disliked = stats.is_disliked(values)
         picked = looked_at & ~disliked
         by_name = {"all": stats.strength(values) * picked, "disliked": looked_at & disliked}
+        by_name["rare"] = by_name["all"] * rarity[events.items]
         if stats.ordered:
             # Dislikes in between do not make a pick older.
             picks_before = np.append(0, np.cumsum(picked))
             end_of_user = np.repeat(events.values.indptr[1:], np.diff(events.values.indptr))
             later_picks = picks_before[end_of_user] - picks_before[end_of_user - timeline.later]
             for name, reach in _REACH.items():
-                by_name[name] = np.exp(later_picks.astype(F32) / F32(-reach)) * picked
+                by_name[name] = np.exp(later_picks.astype(F32) / F32(-reach)) * (
+                    picked & (later_picks < _REACHES_KEPT * reach)
+                )
 
         weights, totals = {}, {}
         for name, by_event in by_name.items():
-            view = keep_entries(with_data(events.values, by_event.astype(F32)), by_event > _FAINT)
+            view = keep_entries(with_data(events.values, by_event.astype(F32)), by_event > 0)
             totals[name] = view @ np.ones(view.shape[1], F32)
             weights[name] = with_data(view, view.data / np.repeat(totals[name], np.diff(view.indptr)))
         last_times = np.full(len(history), np.nan)

@@ -126,7 +126,7 @@ def test_seen_rows_change_no_split_and_no_error(split):
     for table in (RATINGS, pd.concat([RATINGS, sightings(0, [*USERS, LURKER])])):
         parts = splits.split(LocalRuntime(blocks=2), arrow(table), None, None, settings)
         _, compared = comparison.compare(parts.model, Rules.of(parts.model), parts.test, Training())
-        row = compared["collaborative"][0]
+        row = compared.figures["collaborative"][0]
         figures.append([row.test_users, row.test_ratings, row.rmse, parts.share_of_new_users()])
     assert figures[1] == pytest.approx(figures[0], abs=1e-4)
 

@@ -1,4 +1,5 @@
 import tomllib
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -55,8 +56,8 @@ def test_a_worked_example():
 
 def test_the_figures_equal_mllibs_and_plain_sums(spark):
     model, split, test = held_out(RATINGS, {"evaluate.liked": 4, "evaluate.split": "random", "recommend.n": 5})
-    model, figures = comparison.measure_method(trained(model), Rules.of(model), split.test, "auto", Training())
-    rows = comparison.as_rows({"auto": figures})
+    model, measured = comparison.measure_method(trained(model), Rules.of(model), split.test, "auto", Training())
+    rows = [asdict(group) for group in measured.figures]
     table, liked = lists(model, list(test.user_id.unique())), by_user(test[test.rating >= 4])
     pairs = [([*map(float, by_user(table)[user])], [*map(float, items)]) for user, items in liked.items()]
     frame = spark.createDataFrame(pairs, "prediction array<double>, label array<double>")
@@ -95,6 +96,9 @@ def test_leave_last_holds_out_each_users_latest_rating():
     several = RATINGS.groupby("user_id").filter(lambda rows: len(rows) > 1)
     expected = several.sort_values("timestamp").groupby("user_id").tail(1).sort_values(PAIR, ignore_index=True)
     pd.testing.assert_frame_equal(held_out(RATINGS, {"evaluate.split": "last"})[2], expected)
+    _, split, by_position = held_out(RATINGS.rename(columns={"timestamp": "position"}))
+    assert split.name == "last"
+    assert by_position[PAIR].equals(expected[PAIR])
 
 
 @pytest.mark.parametrize("name", ["random", "last", "time"])
@@ -120,7 +124,7 @@ def test_changing_the_test_ratings_changes_no_mean_factor_or_list():
 def test_test_pairs_that_were_trained_on_do_not_count():
     model, split, _ = held_out(RATINGS[:2000], {"evaluate.methods": ["popular"]}, test=RATINGS[1500:])
     _, compared = comparison.compare(model, Rules.of(model), split.test, Training())
-    assert compared["popular"][0].test_ratings == len(RATINGS) - 2000
+    assert compared.figures["popular"][0].test_ratings == len(RATINGS) - 2000
 
 
 def test_tuning_finds_a_better_penalty_and_reads_and_cleans_once(monkeypatch):
@@ -151,7 +155,7 @@ def test_evaluating_and_tuning_on_spark_give_the_same_figures(spark):
         _, compared = comparison.compare(split.model, rules, split.test, Training())
         best, trials = tuning.search(split, rules, lambda changes: loading.resolve(choices, changes), Training())
         runtime.close()
-        return best, [*comparison.as_rows(compared), *(trial.as_row() for trial in trials)]
+        return best, [*compared.rows(), *(trial.as_row() for trial in trials)]
 
     best, rows = best_and_rows(SparkRuntime(spark, 3), spark.createDataFrame(RATINGS))
     expected_best, expected_rows = best_and_rows(LocalRuntime(3), arrow(RATINGS))
@@ -163,7 +167,7 @@ def test_the_commands_print_and_save_their_tables(cli, tmp_path):
     RATINGS.to_parquet(ratings := tmp_path / "ratings.parquet")
     printed = cli("evaluate", "--ratings", ratings, "--output", tmp_path / "evaluate")
     table = published(tmp_path / "evaluate", "metrics")
-    assert {"auto", "most_popular", "global_mean"} <= set(table.method)
+    assert {"auto", "trending", "most_popular", "global_mean"} <= set(table.method)
     assert {"all", "light", "heavy"} <= set(table.users)
     assert f"{table.ndcg[0]:.4f}" in printed
 

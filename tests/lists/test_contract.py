@@ -125,7 +125,7 @@ def assert_reasons_are_own_items(table):
     assert all(
         set(row.because) <= set(SEEN.get(row.user_id, [])) and len(row.because) <= 3 for row in table.itertuples()
     )
-    personal = table.source != "popular"
+    personal = ~table.source.isin(["popular", "trending"])
     assert not table.because[~personal].map(len).any()
     assert (table.because[personal].map(len) > 0).sum() >= 0.9 * personal.sum()
 

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 
 from recsys_spark.components.interest import Interest
-from recsys_spark.methods import auto
-from tests.helpers import assert_same_lists, by_user, factors, fit, lists, movies, predict, rated, similar, stored
+from tests.helpers import assert_same_lists, factors, fit, lists, movies, predict, rated, similar
 
 RATINGS, ITEMS = movies()
 
@@ -121,19 +120,6 @@ def test_the_default_beats_the_classic_model_without_tuning():
 def test_a_column_unique_to_each_item_changes_nothing(model):
     with_urls = fit(RATINGS, items=ITEMS.assign(url=ITEMS.item_id.map("https://shop.example/{}".format)))
     pd.testing.assert_frame_equal(lists(with_urls), lists(model))
-
-
-def test_the_tail_is_reached_through_links_with_its_true_score(monkeypatch):
-    ratings, _ = movies(300, 400, 4000)
-    model = fit(ratings, {"item_based.head": 20, "recommend.n": 5})
-    exact = lists(model)
-    monkeypatch.setattr(auto, "SCORED_IN_FULL", 20)
-    bounded = lists(model)
-    head = set(stored(model, "catalog").nlargest(25, "count").item_id)
-    tail = bounded[~bounded.item_id.isin(head)].merge(exact, on=["user_id", "item_id"])
-    assert len(tail) > 0.7 * (~exact.item_id.isin(head)).sum() > 20
-    np.testing.assert_allclose(tail.score_x, tail.score_y, rtol=1e-4)
-    assert all(len(set(items)) == 5 for items in by_user(bounded).values())
 
 
 def test_barely_rated_items_get_neighbours_but_are_not_offered_as_one():

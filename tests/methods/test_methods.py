@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from recsys_spark.components.eras import Eras
 
 from recsys_spark import InputError
 from recsys_spark.components import similar_users
@@ -15,7 +14,7 @@ from recsys_spark.components.item_weights import ItemWeights
 from recsys_spark.components.links import Links
 from recsys_spark.components.rating import Rating
 from recsys_spark.components.similar_users import SimilarUsers
-from recsys_spark.components.validation import Choices
+from recsys_spark.components.validation import WeightChoices
 from recsys_spark.config import loading
 from recsys_spark.data.history import UserBlock, UserFactors, Users
 from recsys_spark.kernels import topn
@@ -121,25 +120,17 @@ def test_interest_and_popular(model):
     mean, deviation = RATINGS.rating.mean(), RATINGS.rating.std(ddof=0)
     damped = (TABLE.sum() + 5 * mean) / (TABLE.count() + 5)
     expected = TABLE.count() / len(TABLE) / (1 + np.exp(-(damped - mean - 0.1 * deviation) / (0.47 * deviation)))
-    assert list(lists(model, [999]).item_id) == list(expected.nlargest(10).index)
+    for method, ratings in (("popular", RATINGS), ("trending", RATINGS.drop(columns="timestamp"))):
+        table = lists(fit(ratings, SMALL_TEXTBOOK | {"recommend": {"method": method, "fallback": "popular"}}), [999])
+        assert list(table.item_id) == list(expected.nlargest(10).index)
 
 
-def test_the_default_follows_its_formula(model):
-    weights = {"item_weights": 1, "links": 0.5, "interest": 0.3, "eras": 0.2, "content": 2, "popularity": 0.15}
-    model = trained(model.with_component(replace(model[Choices], blend=weights)))
-    scorer, counts = scorer_of(model), SEEN.sum(axis=0)
-    times = (
-        RATINGS.pivot(index="user_id", columns="item_id", values="timestamp").loc[TABLE.index, TABLE.columns].to_numpy()
-    )
-    shares, period = model[Eras].shares, np.searchsorted(model[Eras].edges, times)
-    pick = SEEN @ (model[ItemWeights].weights + 0.5 * model[Links].weights)
-    pick += 0.3 * dense_scores(model, "interest") + 0.2 * np.array(
-        [shares[:, p[seen]].sum(axis=1) for p, seen in zip(period, SEEN, strict=True)]
-    )
-    affinity = SEEN @ scorer.history_tastes / (SEEN.sum(axis=1, keepdims=True) + 3) @ scorer.history_tastes.T
-    mean, deviation = RATINGS.rating.mean(), RATINGS.rating.std(ddof=0)
-    like = 1 / (1 + np.exp(-(dense_scores(model, "collaborative") - mean - 0.1 * deviation) / (0.47 * deviation)))
-    assert_ranked_by(model, pick.clip(0) * np.exp(2 * affinity) * ((counts + 1) / (counts.max() + 1)) ** 0.15 * like)
+def test_trending_halves_a_pick_with_each_share_of_the_log_that_follows_it():
+    clicks = RATINGS.drop(columns="rating")
+    age = 1 - (clicks.timestamp.rank() - 1) / (len(clicks) - 1)
+    faded = sum(weight * 2 ** (-age / half_life) for half_life, weight in ((0.005, 1), (0.03, 0.1), (0.15, 0.001)))
+    table = lists(fit(clicks, {"recommend.method": "trending"}), [999])
+    np.testing.assert_allclose(table.score, faded.groupby(clicks.item_id).sum().nlargest(10) / len(TABLE), rtol=0.05)
 
 
 @pytest.mark.parametrize("dense_up_to", [0, 1000])
@@ -171,7 +162,7 @@ def test_item_based_by_distance_and_by_learned_weights(model):
     inverse = np.linalg.inv(SEEN.T @ (SEEN * 1.0) + model[ItemWeights].regularization * np.eye(len(x)))
     weights = np.eye(len(x)) - inverse / inverse.diagonal()
     weights[np.abs(weights) < np.sort(np.abs(weights))[:, -80, None]] = 0
-    weights += max(model[Choices].blend["links"], 0.1) * model[Links].weights.toarray()
+    weights += model[WeightChoices].link_share * model[Links].weights.toarray()
     assert_ranked_by(model, LIKED @ weights, positive=True)
 
 

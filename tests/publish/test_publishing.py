@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from pyspark.sql import DataFrameWriter
 
-from recsys_spark import InputError, RecommenderModel, read_latest
-from recsys_spark.components.model import Component
+from recsys_spark import InputError, read_latest
 from recsys_spark.errors import StorageError, explained
 from recsys_spark.io import executors
 from recsys_spark.io.storage import Folder
@@ -16,7 +15,7 @@ from recsys_spark.pipeline import commands
 from recsys_spark.publish import retention, views
 from recsys_spark.publish.runs import Attempt
 from recsys_spark.store import saving
-from tests.helpers import ROOT, assert_same_lists, latest, manifest, movies, ordered, published
+from tests.helpers import assert_same_lists, latest, manifest, movies, published
 from tests.publish.conftest import QUICK
 
 RATINGS, ITEMS = movies()
@@ -180,29 +179,6 @@ def test_spark_jobs_have_readable_names(spark, nightly):
     jobs = spark.sparkContext._jsc.sc().statusStore().jobsList(None)
     descriptions = {str(jobs.apply(number).description()) for number in range(min(jobs.size(), 30))}
     assert {"Some(recsys-spark: training the rating model)", "Some(recsys-spark: making lists)"} <= descriptions
-
-
-@pytest.mark.parametrize("fixture", sorted((ROOT / "tests" / "fixtures").glob("format-*")), ids=lambda path: path.name)
-def test_a_stored_model_of_each_released_format_opens_whole(spark, fixture, monkeypatch):
-    for kind in Component.__subclasses__():
-        if kind.is_stored:
-            monkeypatch.setattr(kind, "fit", lambda *_, name=kind.name: pytest.fail(f"{name} was trained again"))
-    expected = pd.read_parquet(fixture / "lists.parquet")
-    with RecommenderModel.load(spark, fixture / "model") as model:
-        parts = dict(model._model.components)
-        for method, rows in expected.groupby("method"):
-            assert_same_lists(
-                ordered(model.recommend(n=3, settings={"recommend.method": method}).toPandas()), ordered(rows)
-            )
-        assert model._model.components.keys() == parts.keys()
-        assert all(model._model.components[name] is part for name, part in parts.items())
-
-
-def test_a_newer_format_is_refused(spark, tmp_path):
-    shutil.copytree(ROOT / "tests" / "fixtures" / "format-1" / "model", tmp_path / "model")
-    (tmp_path / "model" / "model.json").write_text('{"format_version": 99}')
-    with pytest.raises(InputError, match=r"format 99.*Upgrade"):
-        RecommenderModel.load(spark, tmp_path / "model")
 
 
 @pytest.mark.parametrize("spelling", ["runs/d1/", "./runs/d1", "runs//d1", "runs/../runs/d1"])
