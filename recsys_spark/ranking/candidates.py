@@ -11,7 +11,7 @@ from recsys_spark.kernels.topn import NONE, Limits, best_in_order, best_positive
 from recsys_spark.ranking.relations import Factors
 from recsys_spark.ranking.signals import Signal, Signals
 
-FROM_CHART = 40
+FROM_CHART = 60
 _SEARCHED_IN_FULL = 2048  # the most popular items; the others are reached only through links
 
 

@@ -14,7 +14,7 @@ from recsys_spark.kernels.topn import NONE, best_of
 from recsys_spark.ranking.evidence import Described
 from recsys_spark.ranking.rehearsal import JUDGED_AT, Lesson, rehearse
 
-_FEWEST_EXAMPLES = 80
+_FEWEST_EXAMPLES = 100
 # Rounded from what rankers learned on the training rows of several public logs.
 FIXED_WEIGHTS = {
     "cooccurrence of all, beside the best": 0.5,
@@ -105,8 +105,8 @@ def _scores(inputs: list[str], network: Network, described: Described) -> np.nda
 
 
 def _teach(lesson: Lesson) -> np.ndarray:
-    """The users who can be learned from."""
-    return np.asarray(lesson.hits.any(axis=1) & ~lesson.judges)
+    """The users who can be learned from. Newcomers get the chart, so the ranker need not suit them."""
+    return np.asarray(lesson.hits.any(axis=1) & ~lesson.judges & ~lesson.newcomers)
 
 
 def _examples(lessons: list[Lesson]) -> Examples:

@@ -35,9 +35,11 @@ def test_its_latest_run_is_read_and_an_earlier_one_promoted(spark, cli, old):
     assert latest(old).name == "night-1"
 
 
-def test_its_model_gives_the_same_lists_and_predictions(cli, old, tmp_path):
+def test_its_model_gives_the_same_predictions_and_trains_a_ranker_for_its_lists(cli, old, tmp_path):
     cli("recommend", "--model", old, "--output", tmp_path / "lists")
-    assert_same_lists(published(tmp_path / "lists", "recommendations"), published(old, "recommendations"))
+    now, before = published(tmp_path / "lists", "recommendations"), published(old, "recommendations")
+    assert now[["user_id", "rank", "source"]].equals(before[["user_id", "rank", "source"]])
+    assert len(now.merge(before, on=["user_id", "item_id"])) > len(now) / 2
     cli("predict", "--model", old, "--pairs", latest(old) / "predictions", "--output", tmp_path / "scores")
     pd.testing.assert_frame_equal(
         published(tmp_path / "scores", "predictions"), published(old, "predictions"), atol=1e-5

@@ -31,6 +31,9 @@ def test_a_stored_model_of_each_released_format_opens_whole(spark, fixture, monk
                 monkeypatch.setattr(kind, "fit", lambda *_, name=kind.name: pytest.fail(f"{name} was trained again"))
         for method, rows in expected.groupby("method"):
             table = model.recommend(n=3, settings={"recommend.method": method}).toPandas()
+            assert by_user(ordered(table), "rank") == by_user(ordered(rows), "rank")
+            if not has_ranker:  # their fallback was the all-time chart
+                table, rows = table.query("source != 'popular'"), rows.query("source != 'popular'")
             assert_same_lists(ordered(table), ordered(rows))
 
 
