@@ -134,31 +134,46 @@ class RecommenderModel:
         users: DataFrame | None = None,
         n: int | None = None,
         settings: Mapping[str, Any] | None = None,
+        *,
+        items: DataFrame | None = None,
         **rule_tables: DataFrame,
     ) -> DataFrame:
         """user_id, rank, item_id, score, predicted_rating, source: for the given users, or for all.
 
         `allowed_items`, `blocked_items` and `exclusions` take DataFrames, in place of those settings under `rules`.
+        `items` is today's item table, in place of the model's own.
         """
         changes = [settings or {}, {} if n is None else {"recommend.n": n}]
-        model, rules, asked = self._with_rules(recommendations.needs, changes, rule_tables, users)
+        model, rules, asked = self._with_rules(recommendations.needs, changes, rule_tables, users, items)
         return self._answer(recommendations.recommend(model, rules, asked).recommendations)
 
     @explained()
     def neighbors(
-        self, n: int | None = None, settings: Mapping[str, Any] | None = None, **rule_tables: DataFrame
+        self,
+        n: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        items: DataFrame | None = None,
+        **rule_tables: DataFrame,
     ) -> DataFrame:
         """item_id, rank, neighbor_id, distance."""
         changes = [settings or {}, {} if n is None else {"neighbors.n": n}]
-        model, rules, _ = self._with_rules(neighbors.needs, changes, rule_tables)
+        model, rules, _ = self._with_rules(neighbors.needs, changes, rule_tables, items=items)
         return self._answer(neighbors.neighbors(model, rules.items))
 
     @explained()
-    def table(self, name: str, settings: Mapping[str, Any] | None = None) -> DataFrame:
-        """`also_liked`, `user_neighbors` or `all_predictions`."""
+    def table(
+        self,
+        name: str,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        items: DataFrame | None = None,
+        users: DataFrame | None = None,
+    ) -> DataFrame:
+        """`also_liked`, `audiences`, `user_neighbors` or `all_predictions`. `users` serves `rules.match`."""
         extra = extra_named(name)
-        model, rules, _ = self._with_rules(extra.needs, [settings or {}], {})
-        return self._answer(extra.make(model, rules.items))
+        model, rules, _ = self._with_rules(extra.needs, [settings or {}], {}, users, items)
+        return self._answer(extra.make(model, rules))
 
     def fold_in(self, ratings: DataFrame) -> "RecommenderModel":
         """A model that also knows these ratings and their users."""
@@ -192,6 +207,7 @@ class RecommenderModel:
         changes: list[Mapping[str, Any]],
         rule_tables: dict[str, DataFrame],
         users: DataFrame | None = None,
+        items: DataFrame | None = None,
     ) -> tuple[FittedModel, Rules, DataFrame | None]:
         if unknown := set(rule_tables) - set(RULE_TABLES):
             raise InputError(
@@ -200,8 +216,10 @@ class RecommenderModel:
         settings = training.changed(self.settings, self._model.components, *changes)
         rule_tables = _rule_tables(self._spark, settings, rule_tables)
         model, tables = self._ready(needs, settings, **rule_tables, **({} if users is None else {"users": users}))
-        asked = tables.pop("users", None)
-        return model, rules_of(self._spark, model, tables), asked
+        if items is not None:
+            now = Training(stages_on(self._spark))
+            model = training.with_items(model, columns.standard(items, "items", settings), now).trained(needs, now)
+        return model, rules_of(self._spark, model, tables), tables.get("users")
 
     def _ready(
         self, needs: Callable[[FittedModel], Needs], settings: Settings, **frames: DataFrame

@@ -111,6 +111,7 @@ def recommend(
     model: Model = None,
     output: Output = None,
     ratings: Ratings = None,
+    items: Items = None,
     users: Users = None,
     config: Config = None,
     sets: Sets = None,
@@ -118,7 +119,7 @@ def recommend(
 ) -> None:
     """Make lists from a saved model. Needs --model and --output.
 
-    Newer ratings are merged with its history and folded in, without retraining.
+    Newer ratings are folded in, and --items replaces its item table, without retraining.
     """
     _execute(context, "commands", required=["model", "output"])
 
@@ -128,6 +129,7 @@ def neighbors(
     context: typer.Context,
     model: Model = None,
     output: Output = None,
+    items: Items = None,
     config: Config = None,
     sets: Sets = None,
     run_id: RunId = None,
@@ -233,11 +235,12 @@ def _choices(context: typer.Context, required: list[str]) -> Choices:
             f"{len(context.args)} argument(s) follow no flag. Give a setting as --set key=value, in quotes."
         )
     flags = context.params
-    choices = (loading.from_file(flags["config"]) if flags["config"] else {}) | loading.from_pairs(
-        list(flags["sets"] or [])
-    )
+    typed = loading.from_pairs(list(flags["sets"] or []))
+    choices = (loading.from_file(flags["config"]) if flags["config"] else {}) | typed
     for path in (field.name for field in fields(Paths)):
         key = f"paths.{path}"
+        if path not in flags and key in typed:
+            raise InputError(f"`{context.info_name}` cannot use {key}. Leave it out.")
         if path not in flags:  # so that one config file can serve several commands
             choices.pop(key, None)
         elif flags[path] is not None:

@@ -16,6 +16,7 @@ from recsys_spark.redaction import for_display
 if TYPE_CHECKING:  # these imports are slow, and `--help` needs none of them
     from recsys_spark.publish.manifest import Findings, Manifest
     from recsys_spark.publish.publishing import Verdict
+    from recsys_spark.ranking.ranker import RehearsalFigures
 
 
 class _Redacting(logging.Formatter):
@@ -87,6 +88,16 @@ def _trials_table(manifest: "Manifest") -> str:
     return "\n".join([title, table, f"Best changes: {manifest.best or 'none'}", ""])
 
 
+def _about_rehearsal(figures: "RehearsalFigures") -> Iterator[str]:
+    if figures.judged_users:
+        yield (
+            f"Rehearsal on {figures.judged_users:,} users' held-out rows: nDCG@10 {figures.ndcg:.4f}, "
+            f"and {figures.chart_ndcg:.4f} for `trending`."
+        )
+    if not figures.fitted_users:
+        yield "There was too little to learn from, so the ranker has fixed weights."
+
+
 def summary(verdict: "Verdict") -> str:
     folder, manifest = verdict.run.folder, verdict.run.manifest
     data, rows = manifest.data, manifest.rows
@@ -96,16 +107,20 @@ def summary(verdict: "Verdict") -> str:
     lines += [f"  {name}" for name in folder.names() if name not in manifest.tables and name[0] not in "._"]
     lines.append(f"From {data.ratings:,} {data.feedback} ratings by {data.users:,} users of {data.items:,} items.")
     if data.seen:
-        lines.append(f"{data.seen:,} more pairs were seen but not rated: they are only hidden from lists.")
+        why = "only seen, refunded or disliked" if data.feedback == "implicit" else "seen but not rated"
+        lines.append(f"{data.seen:,} more pairs were {why}: they are hidden from lists.")
+    lines += [f"  {kind}" for kind in data.events]
+    if data.guests:
+        lines.append(f"{data.guests:,} rows are guests': they count toward trends and baskets.")
+    if data.unlisted:
+        fate = "hidden" if manifest.settings["rules"]["unlisted_items"] == "hide" else "still offered"
+        lines.append(f"{data.unlisted:,} rated items are not in the item table, and are {fate}.")
     if rows:
         lines.append(
             f"Rows: {rows.read:,} read, {rows.used:,} used, {rows.duplicates:,} duplicates, {rows.rejected:,} rejected."
         )
-    if (rehearsal := manifest.rehearsal) and rehearsal.judged_users and not manifest.verdict:
-        lines.append(
-            f"Rehearsal on {rehearsal.judged_users:,} users' held-out rows: nDCG@10 {rehearsal.ndcg:.4f}, "
-            f"and {rehearsal.chart_ndcg:.4f} for the chart."
-        )
+    if manifest.rehearsal and "model" in folder.names():
+        lines += _about_rehearsal(manifest.rehearsal)
     if verdict.is_latest:
         lines.append("latest.json points to this run.")
     else:

@@ -101,7 +101,7 @@ def similar(model):
 
 def extra(model, name):
     table = extra_named(name)
-    return ordered(table.make(trained(model, table.needs), Rules.of(model).items))
+    return ordered(table.make(trained(model, table.needs), Rules.of(model)))
 
 
 def stored(model, name):

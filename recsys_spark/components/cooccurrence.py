@@ -12,7 +12,7 @@ from recsys_spark.components.item_sums import ItemRows, summed_rows
 from recsys_spark.components.model import Component, FittedModel, Training
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.events import Events
-from recsys_spark.data.history import History
+from recsys_spark.data.history import UserBlock
 from recsys_spark.data.timeline import Timeline
 from recsys_spark.kernels import pairs
 from recsys_spark.kernels.arrays import F32, keep_entries, row_of_entry
@@ -28,6 +28,7 @@ _GRAIN = 64  # weights are multiples of 1/64, so their sums are exact and the or
 class Cooccurrence(Component):
     name = "cooccurrence"
     stage = "counting what goes together"
+    item_by_item = ("weights", "two_steps")
 
     weights: csr_matrix  # items × items
     two_steps: csr_matrix  # from an item to those that its strongest links lead to in turn
@@ -50,11 +51,12 @@ def _two_steps(weights: csr_matrix, head: np.ndarray, kept: int) -> csr_matrix:
     return picks.strongest(keep_entries(step, in_head[row_of_entry(step)]) @ step, kept // 2)
 
 
-def _count_pairs(stats: Statistics, group: int, history: History) -> Iterator[ItemRows]:
+def _count_pairs(stats: Statistics, group: int, block: UserBlock) -> Iterator[ItemRows]:
     """A long history is shuffled and cut into groups, and only pairs within a group count. So the cost is linear.
 
     A pair counts for 1 / (1 + its group's size): on average, as much as 1 / (1 + the history's length) for every pair.
     """
+    history = block.history
     shuffled = Timeline.of(history.user_ids, picks.picks_among(Events(history.ratings), stats))
     items = shuffled.events.items
     ends = np.flatnonzero(shuffled.from_the_end % group == 0) + 1

@@ -13,6 +13,7 @@ from recsys_spark.data import cleaning, extending, ids
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import UserBlock, UserFactors
 from recsys_spark.data.merging import Unnumbered
+from recsys_spark.data.numbering import latest_of
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.fields import total
 from recsys_spark.progress import log
@@ -40,7 +41,7 @@ def fold_in(model: FittedModel, ratings: Source) -> FittedModel:
     if stats.implicit and stats.timed:
         uncounted = model.users.zip(screened.blocks).map(partial(extending.without_counted, catalog))
         screened = replace(screened, blocks=uncounted)
-    cleaned = cleaning.clean(screened, model.settings)
+    cleaned = cleaning.clean(screened, model.settings, netted=False)
     user_kind = stats.matching(cleaned.user_kind, cleaned.item_kind, "the new ratings")
 
     # Components are in the order of their training, so each finds the users' arrays that it stands on.
@@ -65,6 +66,9 @@ def fold_in(model: FittedModel, ratings: Source) -> FittedModel:
         users_without_ratings=counts.users_without_ratings,
         ratings=counts.ratings,
         seen=counts.seen,
+        latest_time=latest_of([stats.latest_time, *(block.latest_time for block in cleaned.summaries)])
+        if stats.timed
+        else None,
     )
     still_right = {
         name: component
@@ -79,7 +83,7 @@ def _fold_in(
     solvers: dict[str, UserSolver], stats: Statistics, catalog: pa.Array, both: tuple[UserBlock, Unnumbered]
 ) -> tuple[UserBlock, _Counts]:
     old, new = both
-    extended = extending.extend(old.history, new, catalog, add=stats.implicit)
+    extended = extending.extend(old.history, new, catalog, stats.merging)
     history, old_rows = extended.history, ids.numbers_in(old.history.user_ids, extended.history.user_ids)
     block, changed = UserBlock(history), UserBlock(history.take(extended.changed_rows))
     for name, solve in solvers.items():

@@ -16,6 +16,7 @@ _HEAD = 2500
 class HeadWeights(Component):
     name = "head_weights"
     stage = "learning item weights"
+    item_by_item = ("weights",)
 
     weights: csr_matrix
 

@@ -124,7 +124,7 @@ def model_of(history: History, whole: FittedModel, blocks: int) -> FittedModel:
     ratings = history.ratings
     counts, sums = (np.bincount(ratings.indices, weights, ratings.shape[1]) for weights in (None, ratings.data))
     catalog = Catalog(whole.data.catalog.ids, counts, np.where(counts > 0, sums / np.maximum(counts, 1), np.nan))
-    stats = replace(whole.data.stats, users=len(history), ratings=ratings.nnz, seen=0)
+    stats = replace(whole.data.stats, users=len(history), ratings=ratings.nnz, seen=0, guests=0)
     values = ratings.data.astype(np.float64)
     stats = replace(stats, mean=float(values.mean()), deviation=float(values.std()) or 1.0)
     stats = replace(stats, users_without_ratings=int(np.count_nonzero(history.counts == 0)))

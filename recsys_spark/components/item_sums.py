@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse import csr_matrix
 
 from recsys_spark.blocks.base import Blocks
-from recsys_spark.data.history import History, UserBlock
+from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.arrays import F32, row_of_entry, split_by, with_data
 from recsys_spark.kernels.pairs import as_matrix
 from recsys_spark.kernels.topn import largest_by_row
@@ -29,7 +29,7 @@ class ItemRows:
         return ItemRows(self.items[which], self.rows[which])
 
 
-Count = Callable[[History], Iterable[ItemRows]]  # between them, the batches must have every row
+Count = Callable[[UserBlock], Iterable[ItemRows]]  # between them, the batches must have every row
 Finish = Callable[[ItemRows], csr_matrix]  # what is kept of summed rows
 
 
@@ -46,7 +46,7 @@ def assembled(blocks: Blocks[list[ItemRows]]) -> csr_matrix:
 
 
 def _counted_by_item(count: Count, blocks: int, block: UserBlock) -> Iterator[tuple[int, ItemRows]]:
-    for batch in count(block.history):
+    for batch in count(block):
         for to, chosen in enumerate(split_by(batch.items % blocks, blocks)):
             if len(chosen):
                 yield to, batch.take(chosen)

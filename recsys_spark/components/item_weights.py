@@ -13,6 +13,7 @@ from recsys_spark.components.validation import WeightChoices
 class ItemWeights(Component):
     name = "item_weights"
     stage = "learning item weights"
+    item_by_item = ("weights",)
     settings = ("item_based.regularization", "item_based.head")
 
     weights: csr_matrix

@@ -47,7 +47,7 @@ def liked_together(model: FittedModel, usable: np.ndarray, finish: Finish) -> cs
 
 
 def _count_pairs(
-    stats: Statistics, item_hashes: np.ndarray, usable: np.ndarray, history: History
+    stats: Statistics, item_hashes: np.ndarray, usable: np.ndarray, block: UserBlock
 ) -> Iterator[ItemRows]:
-    likes = latest_likes(history, stats, item_hashes, _LATEST_LIKES)
+    likes = latest_likes(block.history, stats, item_hashes, _LATEST_LIKES)
     return (ItemRows(items, rows) for items, rows in pairs.all_pairs(keep_entries(likes, usable[likes.indices])))

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.components.item_sums import ItemRows, shrunk_similarity, summed_rows
 from recsys_spark.components.model import Component, FittedModel, Training
-from recsys_spark.data.history import History
+from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels import pairs
 from recsys_spark.kernels.hashing import hash_text
 
@@ -21,6 +21,7 @@ _TIMED_WINDOW, _WIDEST_WINDOW, _PAIR_BUDGET = 3, 30, 40_000_000
 class Links(Component):
     name = "links"
     stage = "linking items"
+    item_by_item = ("weights",)
 
     weights: csr_matrix
     window: int
@@ -35,6 +36,7 @@ class Links(Component):
         return model.with_component(cls(summed_rows(model.users, count, finish), window))
 
 
-def _count_windows(item_hashes: np.ndarray, window: int, seed: int, history: History) -> Iterator[ItemRows]:
+def _count_windows(item_hashes: np.ndarray, window: int, seed: int, block: UserBlock) -> Iterator[ItemRows]:
+    history = block.history
     order = history.time_order(history.entry_draws(item_hashes, seed + 1))
     yield ItemRows(np.arange(len(item_hashes)), pairs.window_pairs(history.ratings, order, window))

@@ -40,6 +40,11 @@ class Component(ABC):
     stage: ClassVar[str]  # in the log
     settings: ClassVar[tuple[str, ...]] = ()  # it is trained again when one of these changes
     is_stored: ClassVar[bool] = True
+    item_by_item: ClassVar[tuple[str, ...]] = ()  # its arrays whose columns are items too
+    kinds: ClassVar[list[type["Component"]]] = []  # all that have been defined
+
+    def __init_subclass__(cls) -> None:
+        Component.kinds.append(cls)
 
     @classmethod
     def needs(cls, model: "FittedModel") -> Needs:

@@ -18,6 +18,7 @@ from recsys_spark.kernels.topn import Ranked
 class CosineWeights(Component):
     name = "cosine_weights"
     stage = "counting shared likes"
+    item_by_item = ("weights",)
     settings = ("item_based.neighbors",)
 
     weights: csr_matrix
@@ -33,6 +34,7 @@ class CosineWeights(Component):
 class DistanceWeights(Component):
     name = "distance_weights"
     stage = "weighing near items"
+    item_by_item = ("weights",)
     settings = ("item_based.neighbors", "neighbors")
 
     weights: csr_matrix

@@ -11,7 +11,7 @@ from recsys_spark.components import low_rank, picks
 from recsys_spark.components.item_sums import ItemRows, summed_rows
 from recsys_spark.components.model import Component, FittedModel, Training
 from recsys_spark.data.dataset import Statistics
-from recsys_spark.data.history import History
+from recsys_spark.data.history import UserBlock
 from recsys_spark.data.timeline import Timeline
 from recsys_spark.kernels import pairs
 from recsys_spark.kernels.projection import leading_axes
@@ -28,6 +28,7 @@ _BACKWARDS = 0.5  # what comes just before an item often could have come just af
 class Transitions(Component):
     name = "transitions"
     stage = "counting what follows what"
+    item_by_item = ("after",)
 
     after: csr_matrix  # row i has the items that come after item i
     sources: csr_matrix  # as `low_rank.as_rows` makes them; sources · targetsᵀ is the smoothed `after`
@@ -48,7 +49,8 @@ class Transitions(Component):
         return model.with_component(cls(picks.strongest(after, _LINKS_KEPT), sources, targets, window))
 
 
-def _count(stats: Statistics, window: int, history: History) -> Iterator[ItemRows]:
+def _count(stats: Statistics, window: int, block: UserBlock) -> Iterator[ItemRows]:
+    history = block.history
     sequences = Timeline.of(history.user_ids, picks.picks_among(history.events(), stats)).events.values
     weights = np.round(_GRAIN * _FADING ** np.arange(window)) / _GRAIN
     yield ItemRows(np.arange(sequences.shape[1]), pairs.successions(sequences, weights))

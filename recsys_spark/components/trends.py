@@ -11,6 +11,7 @@ import numpy as np
 from recsys_spark.components.model import Component, FittedModel, Training
 from recsys_spark.components.picks import picks_among
 from recsys_spark.data.dataset import Statistics
+from recsys_spark.data.events import Events
 from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.arrays import F32
 from recsys_spark.kernels.hashing import hash_text, pair_draws
@@ -62,8 +63,13 @@ def _sample_times(share: float, block: UserBlock) -> np.ndarray:
 
 
 def _item_sums(stats: Statistics, noted: list[float], block: UserBlock) -> np.ndarray:
-    """Each user counts once for an item, by their latest pick of it: one eager user cannot make a trend."""
+    """Each user counts once for an item, by their latest pick of it: one eager user cannot make a trend.
+
+    Each of the guests' rows counts.
+    """
     events = picks_among(block.history.latest, stats)
+    if block.visits and block.visits.guests:
+        events = Events.stacked([events, picks_among(block.visits.guests, stats)])
     assert events.times is not None
     ages, items = ages_of(events.times, noted), events.values.shape[1]
     faded = (np.exp2(ages / -half_life) for half_life in _HALF_LIVES)

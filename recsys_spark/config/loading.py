@@ -76,6 +76,18 @@ def _adapter() -> TypeAdapter[Settings]:
     return TypeAdapter(Settings)
 
 
+def _pairs_as_table(choices: Choices) -> Choices:
+    """`rules.match` may also be a list, of pairs or of names that both tables use."""
+    if not isinstance(match := choices.get("rules.match"), list | tuple):
+        return choices
+    pairs = [(entry, entry) if isinstance(entry, str) else entry for entry in match]
+    if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
+        raise InputError(
+            f'Setting rules.match = {match!r}: give pairs of columns, as in rules.match.region = "region".'
+        )
+    return choices | {"rules.match": dict(pairs)}
+
+
 def nested(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """The choices by section. A later layer beats an earlier one, and replaces a table such as `tune.grid` whole."""
     keys = dict(declared())
@@ -85,7 +97,7 @@ def nested(*layers: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(layer, Mapping):
             raise InputError(f"Settings must be a dict, not {layer!r}. Give a TOML file as config=...")
         entries: dict[str, Choices] = {}
-        for key, value in flatten(layer).items():
+        for key, value in flatten(_pairs_as_table(flatten(layer))).items():
             if table := next((table for table in tables if key.startswith(f"{table}.")), None):
                 entries.setdefault(table, {})[key.removeprefix(f"{table}.")] = value
             elif key in keys:
@@ -152,5 +164,16 @@ def _check_together(settings: Settings) -> None:
         raise InputError("Only the weighted hybrid can learn its weights. Give hybrid.weights as numbers for `mixed`.")
     if (rules.category_column is None) != (rules.max_per_category is None):
         raise InputError("Set both rules.category_column and rules.max_per_category, or neither.")
+    if rules.allow_seen and rules.hide_seen_days:
+        raise InputError("rules.allow_seen allows seen items at once. Set either it or rules.hide_seen_days.")
+    if settings.columns.event and settings.feedback == "explicit":
+        raise InputError("Kinds of event are implicit feedback. Set either columns.event or feedback = 'explicit'.")
+    if settings.recommend.group_by and (
+        rules.category_column or settings.recommend.diversity or settings.recommend.new_item_share
+    ):
+        raise InputError(
+            "recommend.group_by shapes the lists itself. Unset recommend.diversity, recommend.new_item_share and "
+            "rules.category_column."
+        )
     if settings.model.learning_rate and settings.model.solver != "gradient":
         raise InputError("model.learning_rate is for model.solver = 'gradient'. Set that too, or leave the rate unset.")

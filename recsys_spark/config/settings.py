@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 # Each name is that of a file in `methods`. A hybrid can combine any of the members.
 Member = Literal["auto", "collaborative", "interest", "content", "item_based", "user_based", "popular", "trending"]
 Method = Literal[Member, "weighted", "mixed", "sequential"]
-ExtraTable = Literal["also_liked", "user_neighbors", "all_predictions"]
+ExtraTable = Literal["also_liked", "audiences", "user_neighbors", "all_predictions"]
 ContentKind = Literal["number", "raw", "category", "list", "text", "vector", "ignore"]
 RULE_TABLES = ("allowed_items", "blocked_items", "exclusions")  # the rules that may name a table
 
@@ -49,6 +49,8 @@ class Columns(Section):
     rating: str | None = setting(None, 'The rating or count column, likewise; `""` for none')
     timestamp: str | None = setting(None, 'The time column, likewise; `""` for none')
     position: str | None = setting(None, 'The column that orders a user\'s events, likewise; `""` for none')
+    event: str | None = setting(None, 'The column of event kinds, such as view and purchase, likewise; `""` for none')
+    basket: str | None = setting(None, "A column of order or session ids; `also_liked` then counts baskets, not users")
     rank: str | None = setting(None, "The rank column of the lists that `evaluate` is given, likewise")
     title: str | None = setting(None, 'The items\' title column, likewise; `""` for none')
 
@@ -76,6 +78,14 @@ class Input(Section):
         None, 'The rating value that means "seen, not rated": the item is hidden from its user, and teaches nothing'
     )
     max_rejected: float = setting(0.01, "The run fails above this share of unusable rows (one is allowed)", ge=0, le=1)
+
+
+@dataclass(frozen=True)
+class EventSettings(Section):
+    weights: dict[str, float] = table(
+        "As in `events.weights.cart = 2`. A view has 1 and a purchase 5; below 0 is a dislike, and 0 is ignored"
+    )
+    guests: bool = setting(False, "Whether rows without a user id are guests', which count toward trends and baskets")
 
 
 @dataclass(frozen=True)
@@ -144,7 +154,7 @@ class Hybrid(Section):
 @dataclass(frozen=True)
 class Rules(Section):
     allowed_items: tuple[int | str, ...] | str | None = setting(
-        None, "Only these: a list of ids, or the path of a table of item_id"
+        None, "Only these: a list of ids, or the path of a table of item_id; with user_id too, each user's own"
     )
     blocked_items: tuple[int | str, ...] | str | None = setting(None, "Never these: a list of ids, or a path likewise")
     exclusions: str | None = setting(None, "The path of a table of user_id and item_id: pairs never to recommend")
@@ -153,19 +163,41 @@ class Rules(Section):
     category_column: str | None = setting(None, "The item column that `max_per_category` counts")
     max_per_category: int | None = setting(None, "Most items of one category in a list", ge=1)
     allow_seen: bool = setting(False, "Whether a list may hold items that its user has rated")
+    hide_seen_days: float | None = setting(
+        None, "Seen items are hidden for only this many days, and then allowed", gt=0
+    )
+    unlisted_items: Literal["hide", "allow"] = setting("hide", "For items that have ratings but are not in `--items`")
+    match: dict[str, str] = table(
+        'A `--users` column, and the item column that must agree: `rules.match.region = "sold_in"`'
+    )
+
+    @property
+    def brings_back(self) -> bool:
+        """Whether a list may ever hold an item that its user has seen."""
+        return self.allow_seen or self.hide_seen_days is not None
 
 
 @dataclass(frozen=True)
 class AlsoLiked(Section):
     n: int = setting(10, "Rules for each item", ge=1, le=1000)
-    min_count: int = setting(5, "Fewest users who liked both items", ge=1)
-    rank_by: Literal["lift", "confidence"] = setting("lift", "The order of an item's rules")
+    min_count: int = setting(5, "Fewest users, or baskets, that have both items", ge=1)
+    rank_by: Literal["lower_bound", "lift", "confidence"] = setting(
+        "lower_bound", "The order of an item's rules; `lower_bound` is the lift that the evidence makes certain"
+    )
+
+
+@dataclass(frozen=True)
+class Audiences(Section):
+    items: tuple[int | str, ...] | Literal["all", "new"] = setting(
+        "all", "The items to find users for: a list of ids, `all` that the rules allow, or the `new` ones among those"
+    )
+    n: int = setting(100, "Users for each item", ge=1, le=1_000_000)
 
 
 @dataclass(frozen=True)
 class Output(Section):
     tables: tuple[ExtraTable, ...] = setting((), "Further tables for `run` to write")
-    max_pairs: int = setting(200_000_000, "`all_predictions` is refused above this many rows", ge=1)
+    max_pairs: int = setting(200_000_000, "`all_predictions` and `audiences` are refused above this many rows", ge=1)
     report: bool = setting(True, "Whether `run` and `evaluate` write report.html")
 
 
@@ -180,6 +212,9 @@ class Recommend(Section):
     because: bool = setting(
         False, "Add the column `because`: up to three of the user's items that add most to the score"
     )
+    new_item_share: float = setting(0.0, "The share of a list's places that go to items without ratings", ge=0, le=1)
+    group_by: str | None = setting(None, "An item column, such as a genre: a list for each of the user's best groups")
+    groups: int = setting(3, "With `group_by`: how many groups a user gets", ge=1, le=100)
 
 
 @dataclass(frozen=True)
@@ -266,16 +301,18 @@ class Settings(Section):
     paths: Paths = Paths()
     columns: Columns = Columns()
     input: Input = field(default_factory=Input)
+    events: EventSettings = field(default_factory=EventSettings)
     model: ModelSettings = ModelSettings()
     content: Content = field(default_factory=Content)
     interest: InterestSettings = InterestSettings()
     item_based: ItemBased = ItemBased()
     user_based: UserBased = UserBased()
     hybrid: Hybrid = Hybrid()
-    rules: Rules = Rules()
+    rules: Rules = field(default_factory=Rules)
     recommend: Recommend = Recommend()
     neighbors: Neighbors = Neighbors()
     also_liked: AlsoLiked = AlsoLiked()
+    audiences: Audiences = Audiences()
     output: Output = Output()
     evaluate: Evaluate = Evaluate()
     tune: Tune = field(default_factory=Tune)

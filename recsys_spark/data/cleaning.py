@@ -14,15 +14,18 @@ from recsys_spark.blocks.table import Columns, Table
 from recsys_spark.config.settings import Settings
 from recsys_spark.data import ids, screening
 from recsys_spark.data.clock import Clock, clock_of
+from recsys_spark.data.event_kinds import KindCount, count_kinds
 from recsys_spark.data.ids import IdKind
 from recsys_spark.data.interactions import Interactions
 from recsys_spark.data.item_totals import ItemTotals
-from recsys_spark.data.merging import ONLY_SEEN, Unnumbered, merge
+from recsys_spark.data.merging import ONLY_SEEN, Merging, Unnumbered, merge
 from recsys_spark.data.rejects import REJECTED, RejectCount, Rejects, RowAccount, count_rejected
 from recsys_spark.data.scale import Reading, interpret, require_fit
 from recsys_spark.data.spread import Spread
+from recsys_spark.data.visits import Visits, is_guest, visits_of
 from recsys_spark.errors import InputError
 from recsys_spark.io.collecting import id_type
+from recsys_spark.kernels.ranking import contains
 from recsys_spark.progress import log
 
 Divide = Callable[[Interactions], np.ndarray]  # which of a block's rows are held out
@@ -54,6 +57,7 @@ class Screened:
     reading: Reading
     user_type: pa.DataType
     item_type: pa.DataType
+    kinds: list[KindCount]
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ class BlockSummary:
     spread: Spread
     timed: bool
     positioned: bool
+    latest_time: float  # NaN without times
+    guests: int
     odd_user: pa.Array  # as `ids.first_odd` gives them
     odd_item: pa.Array
     repeats: int
@@ -98,6 +104,7 @@ class BlockSummary:
 class CleanBlock:
     kept: Unnumbered
     held_out: Unnumbered | None
+    visits: tuple[Visits, pa.Array] | None  # with the ids of its columns
     rejects: list[Rejects]
     summary: BlockSummary  # of what was kept
 
@@ -131,14 +138,26 @@ def screen(runtime: Runtime, ratings: Source, settings: Settings, reading: Readi
     count_rejected(rejects, rows, settings.input.max_rejected)
     spreads = [chunk.spread for chunk in chunks if chunk.spread]
     spread = Spread.joined(spreads) if spreads else None
+    has_events = screening.reads_events(ratings.schema.names, settings)
+    kinds = count_kinds((chunk.kinds for chunk in chunks if chunk.kinds), settings.events.weights)
     if reading and not reading.implicit and not spread:
         raise InputError("These ratings have no rating column, but the training ratings have one. Set columns.rating.")
     if reading and spread:
         require_fit(spread, reading)
-    reading = reading or interpret(spread, settings)
-    reading = replace(reading, counted=reading.counted and spread is not None)
+    if has_events:
+        reading = Reading(implicit=True, events=True)
+    else:
+        reading = reading or interpret(spread, settings)
+        reading = replace(reading, counted=reading.counted and spread is not None)
+    if "event" in ratings.schema.names and not has_events:
+        if reading.implicit:
+            raise InputError(
+                "The ratings are all alike, and there is a column of events. Set feedback = 'implicit' to read the "
+                'kinds of event, or columns.event = "" to count every row as a click.'
+            )
+        log.warning("The rows are read as ratings. To read their kinds of event instead, set columns.rating = ''")
     blocks = pieces.map(partial(_read, reading, clock_of([chunk.times for chunk in chunks])))
-    return Screened(blocks, rows, rejects, reading, id_type(ratings, "user_id"), id_type(ratings, "item_id"))
+    return Screened(blocks, rows, rejects, reading, id_type(ratings, "user_id"), id_type(ratings, "item_id"), kinds)
 
 
 def _read(reading: Reading, clock: Clock, pieces: list[Interactions | Rejects]) -> ReadRows:
@@ -152,17 +171,19 @@ def _read(reading: Reading, clock: Clock, pieces: list[Interactions | Rejects]) 
 
     given, only_seen = rows.values, reading.only_seen(rows.values)
     if only_seen.any() or not reading.counted:
-        rows = replace(rows, values=np.where(only_seen, ONLY_SEEN, given if reading.counted else 1.0))
+        rows = replace(rows, values=np.where(only_seen, ONLY_SEEN, given if reading.counted else np.sign(given)))
     off = ((given < reading.low) | (given > reading.high)) & ~only_seen
     if not off.any():
         return ReadRows(rows, rejects, [], wild_times)
-    reason = f"rating outside {reading.low:g} to {reading.high:g}" if reading.high < np.inf else "negative count"
+    reason = f"rating outside {reading.low:g} to {reading.high:g}"
     strays = Rejects.of(rows.users.take(off).text(), rows.items.take(off).text(), pa.array(given[off]), reason)
     return ReadRows(rows.take(~off), [*rejects, strays], [strays.counted()], wild_times)
 
 
-def clean(screened: Screened, settings: Settings, divide: Divide | None = None) -> Cleaned:
-    merged = screened.blocks.map(partial(_clean, screened.reading.implicit, divide))
+def clean(screened: Screened, settings: Settings, divide: Divide | None = None, *, netted: bool = True) -> Cleaned:
+    """Unless `netted`, refunds and dislikes are left as they are, for a history that has what they refer to."""
+    merging = Merging(screened.reading.implicit, screened.reading.events, netted)
+    merged = screened.blocks.map(partial(_clean, merging, divide))
     reports_totals = merged.runtime.blocks <= _TOTALS_REPORTED_UP_TO
     blocks, summaries = merged.keep(attrgetter("summary") if reports_totals else _summary_without_totals)
 
@@ -178,18 +199,20 @@ def clean(screened: Screened, settings: Settings, divide: Divide | None = None) 
         reasons=reasons,
         rejected=Table(blocks, _rejected_rows, REJECTED, sum(reasons.values())) if reasons else None,
         spread=Spread.joined(summary.spread for summary in summaries),
+        kinds=screened.kinds,
+        guests=sum(summary.guests for summary in summaries),
     )
     user_kind = IdKind.of(screened.user_type, (summary.odd_user for summary in summaries))
     item_kind = IdKind.of(screened.item_type, (summary.odd_item for summary in summaries))
     return Cleaned(blocks, summaries, account, screened.reading, user_kind, item_kind)
 
 
-def _clean(adds_up: bool, divide: Divide | None, block: ReadRows) -> CleanBlock:
+def _clean(merging: Merging, divide: Divide | None, block: ReadRows) -> CleanBlock:
     rows, held_out = block.rows, None
     if divide:
         held = divide(rows)
-        rows, held_out = rows.take(~held), merge(rows.take(held), add=adds_up)[0]
-    kept, values = merge(rows, add=adds_up)
+        rows, held_out = rows.take(~held), merge(_signed_in(rows.take(held)), merging)[0]
+    kept, values = merge(_signed_in(rows), merging)
     history = kept.history
     summary = BlockSummary(
         users=len(history),
@@ -201,12 +224,30 @@ def _clean(adds_up: bool, divide: Divide | None, block: ReadRows) -> CleanBlock:
         positioned=_any_known(history.positions),
         odd_user=ids.first_odd(history.user_ids),
         odd_item=ids.first_odd(kept.item_ids),
-        repeats=len(block.rows) - history.pairs - (held_out.history.pairs if held_out else 0),
+        latest_time=float(np.fmax.reduce(history.entry_times, initial=np.nan)),
+        guests=int(is_guest(block.rows).sum()),
+        repeats=int((~is_guest(block.rows)).sum()) - history.pairs - (held_out.history.pairs if held_out else 0),
         wild_times=block.wild_times,
         off_scale=block.off_scale,
         totals=ItemTotals.of(kept.item_ids, history.ratings.indices, values),
     )
-    return CleanBlock(kept, held_out, block.rejects, summary)
+    return CleanBlock(kept, held_out, _visits(rows, kept, merging), block.rejects, summary)
+
+
+def _signed_in(rows: Interactions) -> Interactions:
+    guest = is_guest(rows)
+    return rows.take(~guest) if guest.any() else rows
+
+
+def _visits(rows: Interactions, kept: Unnumbered, merging: Merging) -> tuple[Visits, pa.Array] | None:
+    """A fully refunded purchase is in no basket."""
+    guest = is_guest(rows)
+    if rows.values is None or not (guest.any() or rows.baskets is not None):
+        return None
+    pairs = rows.users.numbers_in(kept.history.user_ids), rows.items.numbers_in(kept.item_ids)
+    is_pick = rows.values > 0 if merging.adds_up else ~np.isnan(rows.values)
+    picks = rows.take(is_pick & (guest | contains(kept.history.ratings, *pairs)))
+    return visits_of(picks), picks.items.ids
 
 
 def _any_known(key: np.ndarray | None) -> bool:

@@ -23,6 +23,28 @@ _VECTOR_WIDTH = 64
 class Features:
     matrix: sparse.csr_matrix  # items × features; an item that lacks a value has zeros there
     kinds: dict[str, str]  # how each column was read
+    widths: dict[str, int]  # how many of the features, in their order, each column gave
+
+
+@dataclass(frozen=True)
+class Categories:
+    """The values of a column of single values or of lists. Letter case is ignored."""
+
+    members: sparse.csr_matrix  # items × values
+    labels: pa.Array
+
+    @classmethod
+    def of(cls, column: pa.Array) -> "Categories":
+        column = _tidied(column)
+        is_list = _is_piped(column) or _kind_of(column) == "list"
+        return cls(*_memberships(*(_pieces(column) if is_list else _wholes(column)), len(column)))
+
+    def numbers_of(self, values: pa.Array) -> np.ndarray:
+        return ids.numbers_in(pc.utf8_lower(values), pc.utf8_lower(self.labels))
+
+    def having(self, number: int) -> np.ndarray:
+        """Which items have a value; none has UNKNOWN."""
+        return np.asarray(self.members @ (np.arange(len(self.labels)) == number) > 0)
 
 
 def features(table: pa.Table | None, items: int, settings: Content) -> Features:
@@ -42,14 +64,17 @@ def features(table: pa.Table | None, items: int, settings: Content) -> Features:
                 f"Item column {name!r} cannot be read as {kind}: {error}. Set content.columns.{name}."
             ) from None
         kinds[name] = kind
-    return Features(_most_common(blocks, items, settings.max_features), kinds)
+    matrix, kept = _most_common(blocks, items, settings.max_features)
+    ends = np.searchsorted(kept, np.cumsum([block.shape[1] for block in blocks]))
+    return Features(matrix, kinds, dict(zip(names, np.diff(ends, prepend=0).tolist(), strict=True)))
 
 
-def _most_common(blocks: list[sparse.csr_matrix], items: int, most: int) -> sparse.csr_matrix:
+def _most_common(blocks: list[sparse.csr_matrix], items: int, most: int) -> tuple[sparse.csr_matrix, np.ndarray]:
     matrix = sparse.hstack([sparse.csr_matrix((items, 0), dtype=F32), *blocks], format="csr")
     frequency = np.bincount(matrix.indices, minlength=matrix.shape[1])
     kept = np.argsort(-frequency, kind="stable")[:most]
-    return matrix[:, np.sort(kept[frequency[kept] > 0])]
+    kept = np.sort(kept[frequency[kept] > 0])
+    return matrix[:, kept], kept
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -104,29 +129,40 @@ def _split(column: pa.Array, separator: str) -> tuple[np.ndarray, pa.Array]:
     return np.repeat(np.arange(len(column)), lengths), ids.as_text(lists.flatten())
 
 
-def _indicators(rows: np.ndarray, tokens: pa.Array, items: int) -> sparse.csr_matrix:
-    """A column for each token that at least two items have: one that is unique to an item says nothing."""
+def _memberships(rows: np.ndarray, tokens: pa.Array, items: int) -> tuple[sparse.csr_matrix, pa.Array]:
+    """Items × distinct tokens, and each of those as it is first spelt."""
     real = np.asarray(pc.not_equal(tokens, "").fill_null(False))
-    vocabulary, (column,) = ids.unite([pc.utf8_lower(tokens.filter(pa.array(real)))])
+    tokens = tokens.filter(pa.array(real))
+    vocabulary, (column,) = ids.unite([pc.utf8_lower(tokens)])
     matrix = sparse.csr_matrix((np.ones(len(column), F32), (rows[real], column)), shape=(items, len(vocabulary)))
     matrix.data[:] = 1
-    return matrix[:, np.bincount(matrix.indices, minlength=len(vocabulary)) >= 2]
+    return matrix, tokens.take(np.unique(column, return_index=True)[1])
+
+
+def _indicators(rows: np.ndarray, tokens: pa.Array, items: int) -> sparse.csr_matrix:
+    """A column for each token that at least two items have: one that is unique to an item says nothing."""
+    matrix = _memberships(rows, tokens, items)[0]
+    return matrix[:, np.bincount(matrix.indices, minlength=matrix.shape[1]) >= 2]
+
+
+def _is_piped(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type) and pc.any(pc.match_substring(column, "|")).as_py())
+
+
+def _wholes(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    return np.arange(len(column)), ids.as_text(column)
+
+
+def _pieces(column: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    return _split(column, r"\s*\|\s*" if _is_piped(column) else r"\s*[,;]\s*")
 
 
 def _category(column: pa.Array) -> sparse.csr_matrix:
-    return _indicators(np.arange(len(column)), ids.as_text(column), len(column))
+    return _indicators(*_wholes(column), len(column))
 
 
 def _list(column: pa.Array) -> sparse.csr_matrix:
-    piped = pa.types.is_string(column.type) and pc.any(pc.match_substring(column, "|")).as_py()
-    return _indicators(*_split(column, r"\s*\|\s*" if piped else r"\s*[,;]\s*"), len(column))
-
-
-def categories(column: pa.Array) -> sparse.csr_matrix:
-    """Items × the categories that they share, from a column of single values or of lists."""
-    column = _tidied(column)
-    piped = pa.types.is_string(column.type) and pc.any(pc.match_substring(column, "|")).as_py()
-    return _list(column) if piped or _kind_of(column) == "list" else _category(column)
+    return _indicators(*_pieces(column), len(column))
 
 
 def _text(column: pa.Array) -> sparse.csr_matrix:

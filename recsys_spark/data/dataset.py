@@ -8,6 +8,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.config.settings import Settings
 from recsys_spark.data.ids import IdKind
+from recsys_spark.data.merging import Merging
 from recsys_spark.data.rejects import RowAccount
 from recsys_spark.data.scale import Reading
 from recsys_spark.kernels.arrays import F32, with_data
@@ -23,10 +24,15 @@ class Catalog:
     counts: np.ndarray
     means: np.ndarray  # NaN for an item without ratings
     table: pa.Table | None = None  # the other columns of the item table
-    listed_and_rated: int = 0
+    listed: np.ndarray | None = None  # whether that table has the item; None without one
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def unlisted(self) -> np.ndarray:
+        """The items that the item table lacks."""
+        return np.zeros(len(self), bool) if self.listed is None else ~self.listed
 
     def most_rated(self, size: int) -> np.ndarray:
         """Up to `size` item numbers, the most rated first."""
@@ -54,8 +60,16 @@ class Statistics:
     unrated: float | None = None  # the marker for "seen, not rated"
     seen: int = 0  # pairs that were only seen
     users_without_ratings: int = 0
-    # Those of format 2 lack this too.
+    # Those of format 2 lack these too.
     positioned: bool = False  # whether a `position` column gives the order of each user's events
+    events: bool = False  # whether the values come from kinds of event
+    guests: int = 0  # rows
+    baskets: bool = False
+    latest_time: float | None = None
+
+    @property
+    def merging(self) -> Merging:
+        return Merging(self.implicit, self.events)
 
     @property
     def ordered(self) -> bool:

@@ -10,9 +10,9 @@ from recsys_spark.data.cleaning import ReadRows
 from recsys_spark.data.events import Events
 from recsys_spark.data.history import History, UserBlock
 from recsys_spark.data.ids import UNKNOWN
-from recsys_spark.data.merging import ONLY_SEEN, PairRows, Unnumbered, history_of
+from recsys_spark.data.merging import ONLY_SEEN, Merging, PairRows, Unnumbered, history_of
+from recsys_spark.data.netting import DISLIKE
 from recsys_spark.kernels.arrays import row_of_entry, with_data
-from recsys_spark.kernels.fields import each_field
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ def without_counted(catalog: pa.Array, both: tuple[UserBlock, ReadRows]) -> Read
     return replace(read, rows=replace(rows, values=np.where(counted, ONLY_SEEN, rows.values)))
 
 
-def extend(old: History, new: Unnumbered, catalog: pa.Array, *, add: bool) -> Extended:
-    """Counts add up if `add`. Otherwise the new rating wins, unless its time is earlier."""
+def extend(old: History, new: Unnumbered, catalog: pa.Array, merging: Merging) -> Extended:
+    """Counts add up, and refunds cancel saved purchases. Otherwise the new rating wins, unless its time is earlier."""
     width, numbers, added = len(catalog), ids.numbers_in(new.item_ids, catalog), new.history
     of_known_items = [row_of_entry(m)[numbers[m.indices] != UNKNOWN] for m in (added.ratings, added.seen)]
     active = added.user_ids.take(np.unique(np.concatenate(of_known_items)))
@@ -53,18 +53,35 @@ def extend(old: History, new: Unnumbered, catalog: pa.Array, *, add: bool) -> Ex
         return PairRows(pairs, events.values.data, times, positions).take(pairs != UNKNOWN)
 
     before, now = moved(old.events(), old_rows, np.arange(width)), moved(added.events(), new_rows, numbers)
+    if new.unnetted:
+        now = PairRows.joined(now, moved(new.unnetted, new_rows, numbers))
+    if old.times is None:
+        now = _after_saved_positions(now, moved(old.latest, old_rows, np.arange(width)), width, len(user_ids))
     changed_rows = np.unique(now.pairs // width)
-    if not add:
+    if not merging.adds_up:
         if before.times is not None and now.times is not None:
             now = now.take(~(now.times < _times_of(now.pairs, before.pairs, before.times)))
         before = before.take(~np.isin(before.pairs, now.pairs))
     seen = moved(_only_seen(old), old_rows, np.arange(width)), moved(_only_seen(added), new_rows, numbers)
-    rows = each_field(lambda *columns: np.concatenate(columns), before, now, *seen)
-    return Extended(history_of(user_ids, width, rows, add=add)[0], changed_rows, sum(map(len, of_known_items)))
+    rows = PairRows.joined(before, now, *seen)
+    return Extended(history_of(user_ids, width, rows, merging)[0], changed_rows, sum(map(len, of_known_items)))
+
+
+def _after_saved_positions(new: PairRows, saved: PairRows, width: int, users: int) -> PairRows:
+    """Positions may start afresh in each table. A row that is in the history already stays where it is."""
+    if new.positions is None or saved.positions is None:
+        return new
+    last, first = np.full(users, -np.inf), np.full(users, np.inf)
+    np.fmax.at(last, saved.pairs // width, saved.positions)
+    is_new = new.positions != _times_of(new.pairs, saved.pairs, saved.positions)
+    np.fmin.at(first, new.pairs[is_new] // width, new.positions[is_new])
+    return replace(new, positions=new.positions + is_new * np.maximum(last + 1 - first, 0)[new.pairs // width])
 
 
 def _only_seen(history: History) -> Events:
-    return Events(with_data(history.seen, np.full(history.seen.nnz, ONLY_SEEN)))
+    """A dislike among them is older than any other event."""
+    values = with_data(history.seen, np.where(history.seen.data < 0, DISLIKE, ONLY_SEEN))
+    return Events(values, positions=np.full(values.nnz, np.nan))
 
 
 def _key_like(old: np.ndarray | None, given: np.ndarray | None, missing: np.ndarray) -> np.ndarray | None:

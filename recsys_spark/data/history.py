@@ -12,7 +12,8 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.data.events import Events
 from recsys_spark.data.ids import UNKNOWN
-from recsys_spark.kernels.arrays import F32, entry_places, row_of_entry, with_data
+from recsys_spark.data.visits import Visits
+from recsys_spark.kernels.arrays import F32, entry_places, keep_entries, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
 
 Arrays = TypeVar("Arrays")
@@ -24,10 +25,10 @@ class History:
 
     user_ids: pa.Array  # in text order
     ratings: csr_matrix  # users × items
-    seen: csr_matrix  # 1 for each other pair that was seen but not rated; only lists look at it, so it teaches nothing
+    seen: csr_matrix  # the other pairs: 1 if only seen or fully refunded, −1 if an event made it a dislike
     times: np.ndarray | None = None  # of each pair's latest event, in seconds; NaN where unknown
     positions: np.ndarray | None = None  # likewise
-    earlier: Events | None = None  # where repeats add up and have an order: those before each pair's latest
+    earlier: Events | None = None  # where repeats add up: all but each pair's latest, if their order or kinds are known
 
     def __len__(self) -> int:
         return len(self.user_ids)
@@ -62,6 +63,11 @@ class History:
     def latest(self) -> Events:
         """One event for each pair, with the pair's whole value."""
         return Events(self.ratings, self.times, self.positions)
+
+    @property
+    def disliked(self) -> csr_matrix:
+        """1 for the pairs that events made dislikes. Low ratings are not among them."""
+        return abs(keep_entries(self.seen, self.seen.data < 0))
 
     def events(self) -> Events:
         """With the repeats apart again, each with its own part of the pair's count."""
@@ -109,6 +115,7 @@ class UserFactors:
 class UserBlock:
     history: History
     arrays: Mapping[str, Any] = field(default_factory=dict)  # what each component has learned of them, by its name
+    visits: Visits | None = None
 
     def of(self, component: str, kind: type[Arrays]) -> Arrays:
         arrays = self.arrays[component]
@@ -132,6 +139,11 @@ class Users:
     def __getitem__(self, which: np.ndarray | slice) -> "Users":
         return replace(self, rows=self.rows[which])
 
+    @property
+    def known_rows(self) -> np.ndarray:
+        """The places of those who have rated anything."""
+        return np.flatnonzero(self.block.history.rater_rows(self.rows) != UNKNOWN)
+
     def factors(self, component: str) -> np.ndarray:
         return np.asarray(self.block.of(component, UserFactors).factors[self.rows])
 
@@ -142,7 +154,7 @@ class Users:
     def ratings(self) -> csr_matrix:
         return self.block.history.ratings[self.rows]
 
-    @property
+    @cached_property
     def history(self) -> History:
         return self.block.history.take(self.rows)
 
@@ -150,4 +162,4 @@ class Users:
     def met(self) -> csr_matrix:
         """Users × items: 1 for each item that was rated, or only seen."""
         rated, seen = with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)), self.block.history.seen[self.rows]
-        return rated + seen if seen.nnz else rated
+        return rated + abs(seen) if seen.nnz else rated

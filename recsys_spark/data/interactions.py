@@ -55,6 +55,7 @@ class Interactions:
     times: np.ndarray | None = None  # dates whose day and month could be swapped have a column for each reading
     dated: np.ndarray | None = None  # the rows whose time is a date in seconds, not a number in an unknown unit
     positions: np.ndarray | None = None
+    baskets: np.ndarray | None = None  # hashes of their ids
 
     def __len__(self) -> int:
         return len(self.users.places)
@@ -69,10 +70,11 @@ class Interactions:
             _end_to_end([piece.times for piece in pieces]),
             _end_to_end([piece.dated for piece in pieces]),
             _end_to_end([piece.positions for piece in pieces]),
+            _end_to_end([piece.baskets for piece in pieces]),
         )
 
     def take(self, rows: np.ndarray) -> "Interactions":
-        given = self.values, self.times, self.dated, self.positions
+        given = self.values, self.times, self.dated, self.positions, self.baskets
         columns = (None if column is None else column[rows] for column in given)
         return Interactions(self.users.take(rows), self.items.take(rows), *columns)
 

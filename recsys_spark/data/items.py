@@ -88,6 +88,7 @@ class ItemTable:
             if repr(row) != repr(original):
                 raise InputError(
                     f"The items have different rows for item_id {row['item_id']!r}. Keep one row for each item."
+                    + " They have a user_id: if they are ratings, give them as such." * ("user_id" in row)
                 )
         kind = IdKind.of(table["item_id"].type, [ids.first_odd(item_ids)])
         table = table.take(first).drop_columns("item_id")

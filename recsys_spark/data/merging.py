@@ -1,6 +1,6 @@
 """From loose rows to one entry for each pair of user and item."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Self
 
@@ -12,10 +12,18 @@ from recsys_spark.data import ids
 from recsys_spark.data.events import Events
 from recsys_spark.data.history import History
 from recsys_spark.data.interactions import Interactions
+from recsys_spark.data.netting import net
 from recsys_spark.kernels.arrays import F32, offsets_of, with_columns
 from recsys_spark.kernels.fields import each_field
 
 ONLY_SEEN = np.nan  # the value of a loose row that is no rating
+
+
+@dataclass(frozen=True)
+class Merging:
+    adds_up: bool  # whether repeats do, as clicks and counts; then a negative value is a refund or a dislike
+    keeps_events: bool = False  # whether repeats stay apart in `earlier` even if nothing orders them
+    netted: bool = True
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,7 @@ class Unnumbered:
 
     history: History
     item_ids: pa.Array
+    unnetted: Events | None = None  # refunds and dislikes that are not in the history
 
     def numbered(self, catalog: pa.Array, *, timed: bool, positioned: bool) -> History:
         """The catalogue must have all of the items."""
@@ -54,6 +63,10 @@ class PairRows:
         pairs = events.users.astype(np.int64) * events.values.shape[1] + events.items
         return cls(pairs, events.values.data, events.times, events.positions)
 
+    @staticmethod
+    def joined(*parts: "PairRows") -> "PairRows":
+        return each_field(lambda *columns: np.concatenate(columns), *parts)
+
     def take(self, rows: np.ndarray) -> "PairRows":
         return each_field(itemgetter(rows), self)
 
@@ -62,35 +75,56 @@ class PairRows:
         return Events(matrix_of(self.pairs, self.values, shape), self.times, self.positions)
 
 
-def merge(rows: Interactions, *, add: bool) -> tuple[Unnumbered, np.ndarray]:
+def merge(rows: Interactions, merging: Merging) -> tuple[Unnumbered, np.ndarray]:
     """The history of rows whose values have been read, and its ratings at full precision."""
     assert rows.values is not None
-    width = len(rows.items.ids)
-    pairs = rows.users.places.astype(np.int64) * width + rows.items.places
-    history, values = history_of(
-        rows.users.ids, width, PairRows(pairs, rows.values, rows.times, rows.positions), add=add
+    shape, unnetted = (len(rows.users.ids), len(rows.items.ids)), None
+    loose = PairRows(
+        rows.users.places.astype(np.int64) * shape[1] + rows.items.places, rows.values, rows.times, rows.positions
     )
-    return Unnumbered(history, rows.items.ids), values
+    if merging.adds_up and not merging.netted and (negative := np.flatnonzero(rows.values < 0)).size:
+        unnetted = loose.take(negative[np.argsort(loose.pairs[negative])]).as_events(shape)
+        loose = replace(loose, values=np.where(rows.values < 0, ONLY_SEEN, rows.values))
+    history, values = history_of(rows.users.ids, shape[1], loose, merging)
+    return Unnumbered(history, rows.items.ids, unnetted), values
 
 
-def history_of(user_ids: pa.Array, width: int, rows: PairRows, *, add: bool) -> tuple[History, np.ndarray]:
-    """Repeats of a pair add up if `add`. Otherwise the latest wins, by time and then by position.
+def history_of(user_ids: pa.Array, width: int, rows: PairRows, merging: Merging) -> tuple[History, np.ndarray]:
+    """Where repeats do not add up, the latest wins, by time and then by position.
 
     Those that tie for latest are averaged, so that the order of the rows never matters. A row without a time is older
     than any row with one. A rating of any age beats a row that is ONLY_SEEN.
     """
-    shape, only_seen = (len(user_ids), width), np.isnan(rows.values)
-    order = _sorting_order(rows.pairs, shape[0] * shape[1])
+    shape, disliked = (len(user_ids), width), np.empty(0, np.int64)
+    if merging.adds_up and (rows.values < 0).any():
+        rows, disliked = _netted(rows)
+    only_seen, order = np.isnan(rows.values), _sorting_order(rows.pairs, shape[0] * shape[1])
     if only_seen.any():
         order = order[~only_seen[order]]
-    latest, earlier = _without_repeats(rows.take(order), add=add)
-    seen = seen_matrix(rows.pairs[only_seen], latest.pairs, shape)
+    latest, earlier = _without_repeats(rows.take(order), merging)
+    seen = _seen_matrix(rows.pairs[only_seen], disliked, latest.pairs, shape)
     history = History.of(user_ids, latest.as_events(shape), seen, earlier.as_events(shape) if earlier else None)
     return history, latest.values
 
 
-def _without_repeats(rows: PairRows, *, add: bool) -> tuple[PairRows, PairRows | None]:
-    """From rows in the order of their pairs: one for each pair, and the earlier ones that were added to those."""
+def _netted(rows: PairRows) -> tuple[PairRows, np.ndarray]:
+    """Without refunds and dislikes, and the pairs that count against. The rows of a closed pair become ONLY_SEEN."""
+    affected = np.isin(rows.pairs, rows.pairs[rows.values < 0]) & ~np.isnan(rows.values)
+    some = rows.take(affected)
+    keys = [np.nan_to_num(key, nan=-np.inf) for key in (some.positions, some.times) if key is not None]
+    some = some.take(np.lexsort((-some.values, *keys, some.pairs)))  # within a moment, the negative ones come last
+    outcome, times = net(some.pairs, some.values), some.times
+    if times is not None:
+        # A pair's last pick takes the time of a later refund, so that a fold-in knows that refund to be counted.
+        picks = np.flatnonzero(outcome.values > 0)
+        last_picks = picks[np.diff(some.pairs[picks], append=-1) != 0]
+        times[last_picks] = times[np.searchsorted(some.pairs, some.pairs[last_picks], side="right") - 1]
+    some = replace(some, values=np.where(outcome.values > 0, outcome.values, ONLY_SEEN))
+    return PairRows.joined(rows.take(~affected), some), some.pairs[outcome.disliked]
+
+
+def _without_repeats(rows: PairRows, merging: Merging) -> tuple[PairRows, PairRows | None]:
+    """From rows in the order of their pairs: one for each pair, and the others that were added to those."""
     if (rows.pairs[1:] != rows.pairs[:-1]).all():
         return rows, None
     first = np.flatnonzero(np.diff(rows.pairs, prepend=-1))
@@ -105,9 +139,13 @@ def _without_repeats(rows: PairRows, *, add: bool) -> tuple[PairRows, PairRows |
         return np.asarray(last)
 
     times, positions = last_of(rows.times), last_of(rows.positions)
-    if add:
-        totals = np.add.reduceat(rows.values.astype(np.float64), first)
-        return PairRows(rows.pairs[first], totals, times, positions), rows.take(~is_latest)
+    if merging.adds_up:
+        merged = PairRows(rows.pairs[first], np.add.reduceat(rows.values.astype(np.float64), first), times, positions)
+        if times is None and positions is None and not merging.keeps_events:
+            return merged, None
+        is_other, latest = np.ones(len(rows.pairs), bool), np.flatnonzero(is_latest)
+        is_other[latest[np.diff(rows.pairs[latest], prepend=-1) != 0]] = False
+        return merged, rows.take(is_other)
     means = np.add.reduceat(rows.values * is_latest, first) / np.add.reduceat(is_latest * 1.0, first)
     return PairRows(rows.pairs[first], means, times, positions), None
 
@@ -132,8 +170,8 @@ def matrix_of(pair: np.ndarray, value: np.ndarray, shape: tuple[int, int]) -> cs
     return csr_matrix((value.astype(F32), item, offsets_of(counts)), shape=shape)
 
 
-def seen_matrix(seen: np.ndarray, rated: np.ndarray, shape: tuple[int, int]) -> csr_matrix:
+def _seen_matrix(seen: np.ndarray, disliked: np.ndarray, rated: np.ndarray, shape: tuple[int, int]) -> csr_matrix:
     """From pairs in any order, less the `rated` ones, which are distinct and in order."""
     seen = np.unique(seen)
     unrated = np.searchsorted(rated, seen, side="left") == np.searchsorted(rated, seen, side="right")
-    return matrix_of(seen[unrated], np.ones(np.count_nonzero(unrated)), shape)
+    return matrix_of(seen[unrated], np.where(np.isin(seen[unrated], disliked), -1, 1), shape)

@@ -1,5 +1,6 @@
 """From cleaned histories to a catalogue, and to blocks whose columns are item numbers."""
 
+from datetime import UTC, datetime
 from functools import partial
 
 import numpy as np
@@ -29,7 +30,7 @@ def number_items(cleaned: Cleaned, items: ItemTable | None, settings: Settings) 
     means[place] = rated.sums / np.where(rated.counts > 0, rated.counts, np.nan)
     item_kind = items.match(cleaned.item_kind, rated.item_ids) if items else cleaned.item_kind
     table = items.aligned(item_ids) if items else None
-    catalog = Catalog(item_ids, counts, means, table, int(np.count_nonzero(counts[listed])))
+    catalog = Catalog(item_ids, counts, means, table, np.isin(np.arange(len(item_ids)), listed) if items else None)
 
     stats = _statistics(cleaned, item_kind, settings)
     known_blocks = {(summary.users, summary.moments.count) for summary in cleaned.summaries}
@@ -41,7 +42,18 @@ def _numbered(catalog: pa.Array, stats: Statistics, known_blocks: set[tuple[int,
     # After losing an executor, Spark reads the table again, and it may no longer be what the catalogue was made from.
     if (block.summary.users, block.summary.moments.count) not in known_blocks:
         raise InputError("The ratings have changed since they were first read. Run again on a table that stays put.")
-    return UserBlock(block.kept.numbered(catalog, timed=stats.timed, positioned=stats.positioned))
+    visits = block.visits and block.visits[0].numbered(ids.numbers_in(block.visits[1], catalog), len(catalog))
+    return UserBlock(block.kept.numbered(catalog, timed=stats.timed, positioned=stats.positioned), visits=visits)
+
+
+def latest_of(times: list[float | None]) -> float | None:
+    """The end of the log. A stray date in the future does not move it past today."""
+    known = [time for time in times if time is not None and np.isfinite(time)]
+    return (
+        min(max(known), datetime.now(UTC).replace(hour=23, minute=59, second=59, microsecond=0).timestamp())
+        if known
+        else None
+    )
 
 
 def _statistics(cleaned: Cleaned, item_kind: IdKind, settings: Settings) -> Statistics:
@@ -68,4 +80,8 @@ def _statistics(cleaned: Cleaned, item_kind: IdKind, settings: Settings) -> Stat
         seen=sum(block.seen for block in blocks),
         users_without_ratings=sum(block.users_without_ratings for block in blocks),
         positioned=any(block.positioned for block in blocks),
+        events=cleaned.reading.events,
+        baskets=bool(settings.columns.basket),
+        guests=cleaned.account.guests,
+        latest_time=latest_of([block.latest_time for block in blocks]),
     )

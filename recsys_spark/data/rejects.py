@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from recsys_spark.blocks.table import Table
 from recsys_spark.data import ids
+from recsys_spark.data.event_kinds import KindCount
 from recsys_spark.data.spread import Spread
 from recsys_spark.errors import InputError
 
@@ -16,7 +17,8 @@ REJECTED = pa.schema([(name, pa.string()) for name in ("user_id", "item_id", "ra
 _FIXES = {  # by a word of the reason
     "outside": "If a value means 'seen, not rated', set input.unrated; if they are real ratings, train with a "
     "rating_scale that holds them.",
-    "negative": "If a value means 'seen, not used', set input.unrated; leave refunds out with input.filter.",
+    "missing user_id": "If rows without a user are guests', set events.guests = true.",
+    "missing rating": "If the rows are kinds of event, of which only some have a rating, set columns.rating = ''.",
     "not a number": "If the numbers group their thousands, set input.decimal.",
     "time": "If the times are dates of another form, set input.time_format.",
     "fields": "Quote cells that hold the separator.",
@@ -63,6 +65,8 @@ class RowAccount:
     reasons: dict[str, int]
     rejected: Table[Any] | None  # None if there are no such rows
     spread: Spread
+    kinds: list[KindCount]  # empty without an event column
+    guests: int
 
     def counts(self) -> dict[str, int]:
         rejected = sum(self.reasons.values())

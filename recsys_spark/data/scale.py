@@ -18,9 +18,10 @@ class Reading:
     """How the values are to be read. Those outside `low` to `high` are set aside."""
 
     implicit: bool
-    low: float = 0.0
+    low: float = -np.inf  # a negative count is a refund
     high: float = np.inf
     counted: bool = True  # false where every row is one event, whatever its value
+    events: bool = False  # whether the values come from kinds of event
     unrated: float | None = None  # the marker for "seen, not rated"
     trained_scale: tuple[float, float] | None = None  # for further ratings, where the scale was only inferred
 

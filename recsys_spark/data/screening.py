@@ -1,5 +1,6 @@
 """The one pass over the ratings: set unusable rows aside, and send the rest to their users' blocks."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -12,12 +13,15 @@ from recsys_spark.blocks.base import Addressed
 from recsys_spark.config.settings import Settings
 from recsys_spark.data import ids
 from recsys_spark.data.clock import TICKS_PER_SECOND, TimeSummary, band_counts
+from recsys_spark.data.event_kinds import event_values
 from recsys_spark.data.interactions import IdColumn, Interactions
 from recsys_spark.data.rejects import RejectCount, Rejects
 from recsys_spark.data.spread import Spread
+from recsys_spark.data.visits import NO_BASKET, guest_ids
 from recsys_spark.errors import InputError
 from recsys_spark.io import parsing
 from recsys_spark.io.names import PROBLEM
+from recsys_spark.kernels.hashing import hash_text
 
 LONGEST_ID = 1000
 _LARGEST_RATING = 1e12
@@ -34,6 +38,7 @@ class ChunkSummary:
     spread: Spread | None  # None without a rating column
     times: TimeSummary
     rejects: list[RejectCount]
+    kinds: Counter[str] | None = None  # None unless the rows are read as kinds of event
 
 
 @dataclass(frozen=True)
@@ -45,13 +50,26 @@ class _Times:
     unreadable: np.ndarray | None = None
 
 
+def reads_events(columns: list[str], settings: Settings) -> bool:
+    """Beside ratings, a column of events is read only on request."""
+    asked_for = settings.feedback == "implicit" or bool(settings.columns.event)
+    return "event" in columns and ("rating" not in columns or asked_for)
+
+
 def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[Interactions | Rejects], ChunkSummary]:
-    """`table` has user_id and item_id, and may have rating, timestamp, position and a reader's PROBLEM."""
+    """`table` has user_id and item_id, and may have the other standard columns and a reader's PROBLEM."""
     read, values, faults = len(table), None, row_faults(table, "ratings")
-    if "rating" in table.column_names:
-        values, unreadable = _numbers(table["rating"], settings, counts=settings.feedback == "implicit")
-        faults |= {"rating is not a number": unreadable, "missing rating": np.isnan(values)}
+    are_guests = faults.pop("missing user_id") if settings.events.guests else None
+    has_events, amount = (
+        reads_events(table.column_names, settings),
+        "count" if "count" in table.column_names else "rating",
+    )
+    if amount in table.column_names:
+        values, unreadable = _numbers(table[amount], settings, counts=settings.feedback == "implicit" or has_events)
+        faults |= {"rating is not a number": unreadable, "missing rating": np.isnan(values) & (not has_events)}
         faults["infinite rating"] = (values > _LARGEST_RATING) | (values < -_LARGEST_RATING)
+    if has_events:
+        faults["missing event"] = parsing.by_distinct(table["event"], parsing.is_blank)
     times = _times(table["timestamp"], settings) if "timestamp" in table.column_names else _Times()
     if times.unreadable is not None:
         faults["unreadable time"] = times.unreadable
@@ -64,18 +82,36 @@ def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[
         if (faulty := faulty & usable).any():
             usable &= ~faulty
             bad = table.filter(faulty)
-            rejects.append(
-                Rejects.of(bad["user_id"], bad["item_id"], None if values is None else bad["rating"], reason)
-            )
+            rejects.append(Rejects.of(bad["user_id"], bad["item_id"], None if values is None else bad[amount], reason))
             counts.append(rejects[-1].counted(bad["timestamp"] if reason == "unreadable time" else None))
-    columns = [values, times.values, times.dated, positions]
-    if rejects:
+    baskets = _basket_keys(table["basket"]) if "basket" in table.column_names else None
+    if are_guests is not None and are_guests.any():
+        stand_ins = guest_ids(None if baskets is None else table["basket"], table["item_id"])
+        user_ids = pc.if_else(are_guests, stand_ins, ids.as_text(table["user_id"]))
+        table = table.set_column(table.column_names.index("user_id"), "user_id", user_ids)
+    kinds = None
+    if has_events:
+        quantities, values = values, np.full(read, np.nan)
+        values[usable], kinds = event_values(
+            table["event"].filter(usable), None if quantities is None else quantities[usable], settings.events.weights
+        )
+        usable &= ~np.isnan(values)
+    columns = [values, times.values, times.dated, positions, baskets]
+    if not usable.all():
         table, columns = table.filter(usable), [None if column is None else column[usable] for column in columns]
 
     rows = Interactions(IdColumn.of(table["user_id"]), IdColumn.of(table["item_id"]), *columns)
-    spread = None if rows.values is None else Spread.of(rows.values)
+    spread = None if rows.values is None or has_events else Spread.of(rows.values)
     pieces: Addressed[Interactions | Rejects] = chain(rows.by_block(blocks), ((0, group) for group in rejects))
-    return pieces, ChunkSummary(read, spread, _time_summary(table, rows), counts)
+    return pieces, ChunkSummary(read, spread, _time_summary(table, rows), counts, kinds)
+
+
+def _basket_keys(column: pa.ChunkedArray) -> np.ndarray:
+    def keys(text: pa.Array) -> np.ndarray:
+        is_missing = np.asarray(pc.is_in(text, _NULL_IDS))
+        return np.where(is_missing, np.uint64(NO_BASKET), hash_text(text))
+
+    return parsing.by_distinct(column, keys)
 
 
 def _is_text(column: pa.ChunkedArray) -> bool:

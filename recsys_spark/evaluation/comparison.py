@@ -16,14 +16,14 @@ from recsys_spark.data.merging import Unnumbered
 from recsys_spark.errors import InputError
 from recsys_spark.evaluation.differences import Difference, Metric, differences
 from recsys_spark.evaluation.given import route_lists
-from recsys_spark.evaluation.metrics import METRICS, Candidate, Figures, Measured, measure
+from recsys_spark.evaluation.metrics import METRICS, Candidate, Figures, Fullness, Measured, measure
 from recsys_spark.lists import lister, predictions
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Predictor
 from recsys_spark.lists.rules import Rules
 from recsys_spark.methods.registry import METHOD_NAMES, method_named
 from recsys_spark.methods.scorers import SameForAll
-from recsys_spark.progress import log
+from recsys_spark.methods.scoring import Scorer
 
 GIVEN = "given"
 _BASELINES: dict[Metric, tuple[str, ...]] = {"ndcg": ("trending", "most_popular"), "rmse": ("item_mean", "global_mean")}
@@ -36,6 +36,7 @@ class Comparison:
     baselines: dict[Metric, str]  # the best for each metric that could be measured
     differences: dict[Metric, dict[str, dict[str, Difference]]]  # from those, by method and by group of users
     ahead_of_given: Difference | None = None  # of `ours`, in nDCG
+    given: Fullness | None = None
 
     def ours(self, chosen: str) -> str:
         """The method of the settings or, if that was left out, the first that was asked for."""
@@ -67,7 +68,7 @@ def measure_method(
     scorer = method_named(name).scorer(model)
     predicts = not model.data.stats.implicit and (scorer.rates or name == model.settings.recommend.method)
     predictor = Predictor.of(model, scorer) if predicts else None
-    candidate = Candidate(Lister.of(model, scorer, rules.items), predictor, exclusions=rules.exclusions)
+    candidate = Candidate(_lister(model, scorer, rules), predictor, rules=rules)
     return model, _measured(model, test, name, candidate, training)
 
 
@@ -94,11 +95,12 @@ def compare(
 
 def _measure_given(model: FittedModel, test: Blocks[Unnumbered], given: Source, training: Training) -> Measured:
     measured = _measured(model, test, "the given lists", Candidate(given=route_lists(model, given)), training)
-    missing, users = measured.users_without_list, measured.figures[0].test_users
-    if missing == users:
-        raise InputError(f"None of the {users:,} held-out user(s) is in the lists. Spell the ids as the ratings do.")
-    if missing:
-        log.warning("The given lists lack %s of the %s held-out users, who score 0", f"{missing:,}", f"{users:,}")
+    if not (measured.fullness and measured.fullness.entries):
+        users = measured.figures[0].test_users
+        raise InputError(
+            f"None of the {users:,} held-out user(s) is in the lists. Check that the lists have rows, and that they "
+            "spell the user ids as the ratings do."
+        )
     return measured
 
 
@@ -116,14 +118,19 @@ def _compared(measured: dict[str, Measured], chosen: str) -> Comparison:
     if GIVEN not in measured:
         return compared
     gaps = differences(measured[compared.ours(chosen)], measured[GIVEN], "ndcg")
-    return replace(compared, ahead_of_given=gaps.get("all"))
+    return replace(compared, ahead_of_given=gaps.get("all"), given=measured[GIVEN].fullness)
+
+
+def _lister(model: FittedModel, scorer: Scorer, rules: Rules, fallback: Scorer | None = None) -> Lister:
+    """Each user is judged by one list."""
+    return replace(Lister.of(model, scorer, rules.items, fallback), grouping=None)
 
 
 def _baselines(model: FittedModel, rules: Rules) -> dict[str, Candidate]:
     data = model.data
     most_rated = SameForAll("popular", data.catalog.counts)
-    by_count = Lister.of(model, most_rated, rules.items, fallback=most_rated)
-    baselines = {"most_popular": Candidate(by_count, exclusions=rules.exclusions)}
+    by_count = _lister(model, most_rated, rules, fallback=most_rated)
+    baselines = {"most_popular": Candidate(by_count, rules=rules)}
     if not data.stats.implicit:
         baselines["item_mean"] = Candidate(item_means=np.append(data.item_means(0), data.stats.mean))
         baselines["global_mean"] = Candidate(item_means=np.full(len(data.catalog) + 1, data.stats.mean))

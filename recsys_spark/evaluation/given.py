@@ -25,11 +25,12 @@ def route_lists(model: FittedModel, source: Source) -> Blocks[Interactions]:
 
 def _by_block(blocks: int, table: pa.Table) -> Addressed[Interactions]:
     ranks = parsing.by_distinct(table["rank"].cast(pa.string()), parsing.numbers)
-    if len(bad := table.filter(np.isnan(ranks))):
+    if len(bad := table.filter(ranks % 1 != 0)):
         row = bad.slice(0, 1).to_pylist()[0]
+        rank = "no rank" if row["rank"] is None else f"the rank {str(row['rank'])[:60]!r}"
         raise InputError(
-            f"In the lists, user {str(row['user_id'])[:60]!r} has the rank {str(row['rank'])[:60]!r}. "
-            "Give every row a number, the lowest for the best item."
+            f"In the lists, user {str(row['user_id'])[:60]!r} has {rank}. "
+            "Give every row a whole number, the lowest for the best item; a score is no rank."
         )
     return Interactions(IdColumn.of(table["user_id"]), IdColumn.of(table["item_id"]), ranks).by_block(blocks)
 

@@ -19,9 +19,10 @@ from recsys_spark.evaluation.given import first_places
 from recsys_spark.kernels.arrays import row_of_entry
 from recsys_spark.kernels.ranking import contains, list_metrics
 from recsys_spark.kernels.topn import NONE
-from recsys_spark.lists.audience import Audience, audiences
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Predictor
+from recsys_spark.lists.recipients import Recipients, recipients_of
+from recsys_spark.lists.rules import Rules
 
 GROUPS = ("new", "light", "heavy")
 LIST_METRICS = ("precision", "recall", "ndcg", "map", "hit_rate")
@@ -53,7 +54,7 @@ class Candidate:
     lister: Lister | None = None
     predictor: Predictor | None = None
     item_means: np.ndarray | None = None  # a baseline's prediction for each item, and last for an unknown one
-    exclusions: Blocks[Interactions] | None = None
+    rules: Rules | None = None
     given: Blocks[Interactions] | None = None  # finished lists, in place of a lister
 
 
@@ -68,10 +69,19 @@ class UserResults:
 
 
 @dataclass(frozen=True)
+class Fullness:
+    """Of the tested users' lists."""
+
+    users_without_list: int
+    entries: int
+    unknown_entries: int  # whose items are neither in the catalogue nor among the block's held-out rows
+
+
+@dataclass(frozen=True)
 class Measured:
     figures: list[Figures]  # of all users, and then of each group that has any
     by_user: Blocks[UserResults]
-    users_without_list: int
+    fullness: Fullness | None
 
 
 @dataclass(frozen=True)
@@ -82,6 +92,7 @@ class _Yardstick:
     heavy: float
     n: int
     allow_seen: bool
+    credits_repeats: bool
 
 
 @dataclass(frozen=True)
@@ -120,7 +131,7 @@ class _ErrorSums:
 @dataclass(frozen=True)
 class _ListSums:
     users_with_likes: np.ndarray
-    users_without_list: int
+    fullness: Fullness
     metrics: np.ndarray  # (groups, LIST_METRICS)
     entries: np.ndarray
     surprise: np.ndarray
@@ -152,18 +163,24 @@ def measure(model: FittedModel, test: Blocks[Unnumbered], candidate: Candidate) 
     catalog, stats, settings = model.data.catalog, model.data.stats, model.settings
     surprise, heavy = -np.log2(np.maximum(catalog.counts, 1) / stats.raters), stats.ratings / stats.raters
     yardstick = _Yardstick(
-        catalog.ids, surprise, liked_from(model), heavy, settings.recommend.n, settings.rules.allow_seen
+        catalog.ids,
+        surprise,
+        liked_from(model),
+        heavy,
+        settings.recommend.n,
+        settings.rules.allow_seen,
+        settings.rules.brings_back and stats.implicit,
     )
-    blocks = audiences(model.users, None, candidate.exclusions).zip(test)
+    blocks = recipients_of(model.users, None, candidate.rules).zip(test)
     if candidate.given:
         results = blocks.zip(candidate.given).map(partial(_measure_given, yardstick))
     else:
-        results = blocks.map(partial(_measure, replace(candidate, exclusions=None), yardstick))
+        results = blocks.map(partial(_measure, replace(candidate, rules=None), yardstick))
     results = results.persist()
     sums = results.map(itemgetter(0)).sum(len(GROUPS) * len(catalog))
     overall, *by_group = (_figures(name, sums, int(np.count_nonzero(catalog.counts))) for name in ("all", *GROUPS))
     figures = [overall, *(group for group in by_group if group.test_users)]
-    return Measured(figures, results.map(itemgetter(1)), sums.lists.users_without_list if sums.lists else 0)
+    return Measured(figures, results.map(itemgetter(1)), sums.lists.fullness if sums.lists else None)
 
 
 def _figures(name: str, sums: _Sums, rated_items: int) -> Figures:
@@ -184,24 +201,24 @@ def _figures(name: str, sums: _Sums, rated_items: int) -> Figures:
 
 
 def _measure(
-    candidate: Candidate, yardstick: _Yardstick, both: tuple[Audience, Unnumbered]
+    candidate: Candidate, yardstick: _Yardstick, both: tuple[Recipients, Unnumbered]
 ) -> tuple[_Sums, UserResults]:
-    audience, test = both
-    tested, listed = _tested(audience, test, yardstick), None
+    recipients, test = both
+    tested, listed = _tested(recipients, test, yardstick), None
     predicted = None if candidate.item_means is None else candidate.item_means[tested.item]
     if candidate.predictor:
-        predicted = candidate.predictor(audience.block, tested.rows[tested.user], tested.item)[0]
+        predicted = candidate.predictor(recipients.block, tested.rows[tested.user], tested.item)[0]
     if candidate.lister:
-        lists = candidate.lister.lists(replace(audience, user_ids=tested.user_ids))
-        listed = _Listed(yardstick.catalog, np.vstack([top.items for *_, top in lists] or [np.zeros((0, 1), int)]))
+        lists = candidate.lister.lists(replace(recipients, user_ids=tested.user_ids))
+        listed = _Listed(yardstick.catalog, np.vstack([some.top.items for some in lists] or [np.zeros((0, 1), int)]))
     return _results(tested, predicted, listed, yardstick)
 
 
 def _measure_given(
-    yardstick: _Yardstick, blocks: tuple[tuple[Audience, Unnumbered], Interactions]
+    yardstick: _Yardstick, blocks: tuple[tuple[Recipients, Unnumbered], Interactions]
 ) -> tuple[_Sums, UserResults]:
-    (audience, test), lists = blocks
-    tested = _tested(audience, test, yardstick)
+    (recipients, test), lists = blocks
+    tested = _tested(recipients, test, yardstick)
     return _results(
         tested, None, _Listed(lists.items.ids, first_places(lists, tested.user_ids, yardstick.n)), yardstick
     )
@@ -223,11 +240,12 @@ def _results(
     return sums, UserResults(tested.groups, np.bincount(tested.user, minlength=users), squares, ndcg)
 
 
-def _tested(audience: Audience, test: Unnumbered, yardstick: _Yardstick) -> _Tested:
-    history, held = audience.block.history, test.history.ratings
+def _tested(recipients: Recipients, test: Unnumbered, yardstick: _Yardstick) -> _Tested:
+    history, held = recipients.block.history, test.history.ratings
     rows, user = ids.numbers_in(test.history.user_ids, history.user_ids), row_of_entry(held)
     item = ids.numbers_in(test.item_ids, yardstick.catalog)[held.indices]
-    fresh = ~contains(history.ratings, rows[user], item)  # a pair that was trained on proves nothing
+    # A rating that was trained on proves nothing, but buying a thing again does.
+    fresh = ~contains(history.ratings, rows[user], item) | yardstick.credits_repeats
     users, user = np.unique(user[fresh], return_inverse=True)
     rows, item = rows[users], item[fresh]
     hidden, rows = contains(history.seen, rows[user], item), history.rater_rows(rows)
@@ -243,7 +261,8 @@ def _list_sums(listed: _Listed, tested: _Tested, yardstick: _Yardstick) -> tuple
     wanted = csr_matrix(
         (np.ones(liked.sum()), (tested.user[liked], tested.test_item[liked])), (users, len(tested.item_ids))
     )
-    hits = contains(wanted, np.arange(users)[:, None], listed.numbers_in(tested.item_ids))
+    real, in_test = listed.places != NONE, listed.numbers_in(tested.item_ids)
+    hits = contains(wanted, np.arange(users)[:, None], in_test)
     likes = np.diff(wanted.indptr)
     with_likes = np.flatnonzero(likes)
     by_user, ndcg = list_metrics(hits[with_likes], likes[with_likes], yardstick.n), np.full(users, np.nan)
@@ -255,7 +274,9 @@ def _list_sums(listed: _Listed, tested: _Tested, yardstick: _Yardstick) -> tuple
     shown[tested.groups[user], items[filled]] = True
     sums = _ListSums(
         users_with_likes=tested.by_group(with_likes),
-        users_without_list=int(np.count_nonzero(listed.places[:, 0] == NONE)),
+        fullness=Fullness(
+            int((~real[:, 0]).sum()), int(real.sum()), int((real & (items == UNKNOWN) & (in_test == UNKNOWN)).sum())
+        ),
         metrics=np.column_stack([tested.by_group(with_likes, by_user[name]) for name in LIST_METRICS]),
         entries=tested.by_group(user),
         surprise=tested.by_group(user, yardstick.surprise[items[filled]]),

@@ -16,6 +16,7 @@ from recsys_spark.data.interactions import Interactions
 from recsys_spark.data.items import ItemTable
 from recsys_spark.data.merging import Unnumbered
 from recsys_spark.data.numbering import number_items
+from recsys_spark.data.visits import is_guest
 from recsys_spark.errors import InputError
 from recsys_spark.kernels.hashing import pair_draws
 
@@ -86,7 +87,7 @@ def _has_positions(block: ReadRows) -> int:
 
 def _is_rated(rows: Interactions) -> np.ndarray:
     assert rows.values is not None
-    return np.asarray(~np.isnan(rows.values))
+    return np.asarray(~np.isnan(rows.values) & ~is_guest(rows))
 
 
 def _sample_times(share: float, seed: int, block: ReadRows) -> np.ndarray:

@@ -74,25 +74,41 @@ def standard(frame: DataFrame, table: str, settings: Settings) -> DataFrame:
     if PROBLEM in frame.columns:
         checked |= _integers_restored(frame, found, table)
     if table in RATINGS:
-        if "rating" not in found and settings.columns.rating is None:
+        if not {"rating", "event"} & set(found) and settings.columns.rating is None:
             _mind_possible_ratings(frame, others, table, refuse=settings.feedback != "implicit")
         if settings.input.filter and table == "ratings":
             frame = _filtered(frame, settings.input.filter, found, settings.input.time_format)
     chosen = [column.alias(STANDARD[role]) for role, column in checked.items()]
     if table == "items":
         chosen += _content(frame, others, taken=[STANDARD[role] for role in found])
+    if table == "users":
+        chosen += _matched(frame, list(settings.rules.match))
     if PROBLEM in frame.columns:
         chosen.append(sf.col(PROBLEM))
     return frame.select(chosen)
 
 
+def _matched(frame: DataFrame, wanted: list[str]) -> list[Column]:
+    """The columns of the users that `rules.match` names, as text."""
+    by_name = {name.lower(): name for name in frame.columns if name != PROBLEM}
+    if missing := [name for name in wanted if name.lower() not in by_name]:
+        raise InputError(f"rules.match names {missing[0]!r}, but the users have: {listed([*by_name.values()])}.")
+    return [
+        quoted(by_name[name.lower()]).cast("string").alias(names.matched(place)) for place, name in enumerate(wanted)
+    ]
+
+
 def _integers_restored(frame: DataFrame, found: dict[str, str], table: str) -> dict[str, Column]:
     """By role, the id columns of a text file with 7.0 read as 7, as it is in Parquet."""
-    roles = [role for role in names.id_roles(table) if isinstance(frame.schema[found[role]].dataType, st.StringType)]
+    roles = [
+        role
+        for role in ("user", "item")
+        if role in found and isinstance(frame.schema[found[role]].dataType, st.StringType)
+    ]
     if not roles:
         return {}
     are_codes = pointed_ids.have_real_fractions(frame, [quoted(found[role]) for role in roles])
-    restored = {}
+    restored: dict[str, Column] = {}
     for role, is_code in zip(roles, are_codes, strict=True):
         if not is_code:
             rounded = refusal(
@@ -106,9 +122,9 @@ def _integers_restored(frame: DataFrame, found: dict[str, str], table: str) -> d
 def _checked(frame: DataFrame, name: str, role: str, table: str) -> Column:
     column, kind = quoted(name), frame.schema[name].dataType
     place = f"Column {name!r} of the {label(table)}"
-    if role == "title" or isinstance(kind, st.StringType | st.CharType | st.VarcharType):
+    if role in ("title", "event", "basket") or isinstance(kind, st.StringType | st.CharType | st.VarcharType):
         return column.cast("string")
-    if role == "rating" and isinstance(kind, st.NumericType | st.BooleanType):
+    if role in ("rating", "count") and isinstance(kind, st.NumericType | st.BooleanType):
         return column.cast("double")
     if role in ("position", "rank") and isinstance(kind, st.NumericType):
         return column

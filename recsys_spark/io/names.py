@@ -9,7 +9,7 @@ from recsys_spark.errors import InputError
 
 PROBLEM = "_recsys_problem"  # a reader's reason why a row is unusable; marks the tables that we decoded from text
 STANDARD = {"user": "user_id", "item": "item_id"} | {
-    role: role for role in ("rating", "timestamp", "position", "title", "rank")
+    role: role for role in ("rating", "timestamp", "position", "event", "count", "basket", "title", "rank")
 }
 RATINGS = ("ratings", "test")
 _USUAL = {
@@ -19,11 +19,14 @@ _USUAL = {
     "rating": "ratings bookrating movierating userrating itemrating productrating",
     "timestamp": "time ts date datetime eventtime eventts ratedat createdat unixtime unixreviewtime ratingtimestamp",
     "position": "",
+    "event": "eventtype eventname action actiontype",
+    "count": "quantity qty",  # of an event's items
+    "basket": "",
     "rank": "ranking position place",
     "title": "movietitle booktitle itemtitle producttitle name itemname productname",
 }
-_OTHER_ROLES = {"items": ("title",), "lists": ("rank",)}
-_COUNTS = "count counts plays playcount clicks views quantity"
+_OTHER_ROLES = {"items": ("title",), "lists": ("rank",), "allowed_items": ("user",)}
+_COUNTS = "count counts plays playcount clicks views quantity qty"
 
 
 def plain(name: str) -> str:
@@ -35,7 +38,11 @@ def id_roles(table: str) -> tuple[str, ...]:
 
 
 def all_roles(table: str) -> tuple[str, ...]:
-    optional = ("rating", "timestamp", "position") if table in RATINGS else _OTHER_ROLES.get(table, ())
+    optional = (
+        ("rating", "timestamp", "position", "event", "count", "basket")
+        if table in RATINGS
+        else _OTHER_ROLES.get(table, ())
+    )
     return (*id_roles(table), *optional)
 
 
@@ -53,12 +60,22 @@ def following(settings: Settings, rating_columns: Mapping[str, str], table: str)
     return replace(settings, columns=replace(settings.columns, user=user, item=item))
 
 
+def _chosen(role: str, settings: Settings) -> str | None:
+    return None if role == "count" else getattr(settings.columns, role)
+
+
 def candidates(names: Sequence[str], role: str, table: str, settings: Settings) -> list[str]:
     """The columns that fit best: the setting, else the standard name, else a usual one. Case and punctuation aside."""
-    chosen = getattr(settings.columns, role)
-    if chosen == "":
+    chosen = _chosen(role, settings)
+    if chosen == "" or (role == "basket" and not chosen):
         return []
-    if chosen in names:
+    if role == "count" and (
+        settings.columns.rating is not None
+        or not candidates(names, "event", table, settings)
+        or candidates(names, "rating", table, settings)
+    ):
+        return []
+    if chosen and chosen in names:
         return [chosen]
     usual = _USUAL[role].split() + _COUNTS.split() * (role == "rating" and settings.feedback == "implicit")
     tiers = [[plain(STANDARD[role])], usual] + [["id"]] * (id_roles(table) == (role,))
@@ -71,14 +88,14 @@ def roles(names: Sequence[str], table: str, settings: Settings) -> dict[str, str
     """The column of each role that the table has."""
     found: dict[str, str] = {}
     for role in all_roles(table):
-        fitting, chosen = candidates(names, role, table, settings), getattr(settings.columns, role)
+        fitting, chosen = candidates(names, role, table, settings), _chosen(role, settings)
         if len(fitting) == 1 and fitting[0] in found.values():
             raise InputError(
                 f"Column {fitting[0]!r} of the {label(table)} is given two roles. Check the settings under `columns`."
             )
         if len(fitting) == 1:
             found[role] = fitting[0]
-        elif fitting or chosen or role in (*id_roles(table), "rank"):
+        elif fitting or role in (*id_roles(table), "rank") or (chosen and role not in ("user", "basket")):
             fault = f"several columns that could be the {role}: {listed(fitting)}" if fitting else f"no {role} column"
             fault += f" named {chosen!r}" if chosen and not fitting else ""
             raise InputError(
@@ -88,11 +105,16 @@ def roles(names: Sequence[str], table: str, settings: Settings) -> dict[str, str
 
 
 def how_to_name(missing: Sequence[str], table: str) -> str:
-    keys = " and ".join(f"columns.{role}" for role in missing)
+    keys = " and ".join(f"columns.{'rating' if role == 'count' else role}" for role in missing)
     if table in RATINGS or {"title", "rank"} & set(missing):
         return f"Set {keys} to the right name."
     # The setting also applies to the ratings, so a name that only this table has would fail there.
     return f"Give the id column the name that it has in the ratings, and set {keys} if that name is unusual."
+
+
+def matched(place: int) -> str:
+    """The standard name of a column of the users that `rules.match` names."""
+    return f"match_{place}"
 
 
 def label(table: str) -> str:

@@ -1,5 +1,7 @@
 """Small array operations that several kernels and models share."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_matrix
 
@@ -43,6 +45,14 @@ def with_data(matrix: csr_matrix, data: np.ndarray) -> csr_matrix:
 def with_columns(matrix: csr_matrix, new_column: np.ndarray, width: int) -> csr_matrix:
     """The same entries, with column c moved to new_column[c]."""
     return csr_matrix((matrix.data, new_column[matrix.indices], matrix.indptr), shape=(matrix.shape[0], width))
+
+
+def padded(rows: Any, height: int, width: int | None = None) -> Any:
+    """An array or a sparse matrix with rows of zeros added, and a sparse matrix with columns too."""
+    if isinstance(rows, np.ndarray):
+        return np.concatenate([rows, np.zeros((height - len(rows), *rows.shape[1:]), rows.dtype)])
+    indptr = np.pad(rows.indptr, (0, height - rows.shape[0]), mode="edge")
+    return csr_matrix((rows.data, rows.indices, indptr), (height, width or rows.shape[1]))
 
 
 def flip_negatives(bits: np.ndarray) -> np.ndarray:

@@ -41,9 +41,10 @@ class Limits(NamedTuple):
 
     allowed: np.ndarray  # for each column
     excluded: csr_matrix  # rows × columns
+    only: csr_matrix | None = None  # each row's own columns to choose from; `Scorer.best` sees to these
 
     def for_rows(self, which: np.ndarray | slice) -> "Limits":
-        return Limits(self.allowed, self.excluded[which])
+        return Limits(self.allowed, self.excluded[which], None if self.only is None else self.only[which])
 
     def equals(self, other: "Limits") -> bool:
         """Entries in another order count as a difference."""

@@ -2,37 +2,51 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import add
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_matrix
 
 from recsys_spark.components.item_space import Space
 from recsys_spark.components.liking import popular_now
 from recsys_spark.components.model import FittedModel, Needs
-from recsys_spark.data import ids
+from recsys_spark.components.new_item_links import NewItemLinks
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import Users
-from recsys_spark.data.ids import UNKNOWN
-from recsys_spark.kernels.arrays import F32, offsets_of, unit_rows
+from recsys_spark.kernels.arrays import F32, unit_rows
+from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.kernels.variety import varied_places
-from recsys_spark.lists.audience import Audience
-from recsys_spark.lists.rules import ItemRules
+from recsys_spark.lists.groups import Grouping
+from recsys_spark.lists.new_items import NewItemPlaces
+from recsys_spark.lists.recipients import Recipients
+from recsys_spark.lists.rules import ItemRules, categories_of
 from recsys_spark.methods.registry import method_named
 from recsys_spark.methods.scorers import SameForAll
-from recsys_spark.methods.scoring import Scorer, TopN, source_code
+from recsys_spark.methods.scoring import NEW_ITEM, Scorer, TopN, source_code
 
 _ENTRIES_AT_ONCE = 500_000
 _FIRST_DEPTH, _DEEPER = 5, 6
+_GROUPED_DEPTH = 200
 _REASONS = 3
 
 
 def needs(model: FittedModel) -> Needs:
     settings = model.settings.recommend
     yield from method_named("trending" if settings.fallback == "popular" else settings.fallback).needs(model)
+    if settings.new_item_share:
+        yield NewItemLinks
+        yield from method_named("trending").needs(model)
     if settings.diversity:
         yield from Space.needs(model)
+
+
+class Listed(NamedTuple):
+    user_ids: pa.Array
+    users: Users
+    top: TopN
+    groups: np.ndarray | None = None  # (users, groups), where `top` has a list for each, side by side
 
 
 @dataclass(frozen=True)
@@ -45,54 +59,49 @@ class Lister:
     diversity: float
     stats: Statistics
     vectors: np.ndarray | None  # unit length, for diversity
+    new_items: NewItemPlaces | None
+    grouping: Grouping | None
 
     @classmethod
     def of(cls, model: FittedModel, scorer: Scorer, rules: ItemRules, fallback: Scorer | None = None) -> "Lister":
-        settings, catalog = model.settings.recommend, model.data.catalog.ids
-        vectors = unit_rows(Space.of(model).vectors) if settings.diversity else None
-        fallback = fallback or _fallback(model, scorer)
+        settings, data = model.settings.recommend, model.data
+        categories = categories_of(data, "recommend.group_by", settings.group_by) if settings.group_by else None
         return cls(
-            scorer,
-            fallback,
-            rules,
-            catalog,
-            min(settings.n, len(catalog)),
-            settings.diversity,
-            model.data.stats,
-            vectors,
+            scorer=scorer,
+            fallback=fallback or _fallback(model, scorer),
+            rules=rules,
+            catalog=data.catalog.ids,
+            n=min(settings.n, len(data.catalog)),
+            diversity=settings.diversity,
+            stats=data.stats,
+            vectors=unit_rows(Space.of(model).vectors) if settings.diversity else None,
+            new_items=NewItemPlaces.of(model) if settings.new_item_share else None,
+            grouping=Grouping(categories, settings.groups) if categories else None,
         )
 
-    def lists(self, audience: Audience) -> Iterator[tuple[pa.Array, Users, TopN]]:
-        """In bounded batches, each with its users' ids."""
-        user_ids, exclusions = audience.user_ids, audience.excluded(self.catalog)
-        everyone = Users(audience.block, ids.numbers_in(user_ids, audience.block.history.user_ids))
-        at_once = max(1, _ENTRIES_AT_ONCE // self.n)
-        for batch in (slice(first, first + at_once) for first in range(0, len(user_ids), at_once)):
-            users, excluded = everyone[batch], exclusions[batch]
-            if not self.rules.allow_seen:
-                excluded = excluded + _seen(users) if excluded.nnz else _seen(users)
-            limits = Limits(self.rules.allowed, excluded)
-            varied = self.diversity or self.rules.categories is not None
-            yield user_ids[batch], users, self._varied(users, limits) if varied else self._ranked(users, self.n, limits)
+    def lists(self, recipients: Recipients) -> Iterator[Listed]:
+        """In bounded batches."""
+        depth = max(_GROUPED_DEPTH, 2 * self.n * self.grouping.groups) if self.grouping else self.n
+        for user_ids, users, limits in recipients.batches(self.rules, self.catalog, max(1, _ENTRIES_AT_ONCE // depth)):
+            if self.grouping:
+                ranking = self.scorer.sparing().best_or(self.fallback, users, min(depth, len(self.catalog)), limits)
+                yield Listed(user_ids, users, *self.grouping.lists(users, ranking, self.n, limits, self.fallback))
+            elif self.diversity or self.rules.categories is not None:
+                yield Listed(user_ids, users, self._varied(user_ids, users, limits))
+            else:
+                yield Listed(user_ids, users, self._ranked(user_ids, users, self.n, limits))
 
-    def _ranked(self, users: Users, n: int, limits: Limits) -> TopN:
-        top = TopN.empty(len(users), n)
-        known = np.flatnonzero(users.block.history.rater_rows(users.rows) != UNKNOWN)
-        top.put(known, self.scorer.shortlist(users[known], n, limits.for_rows(known)))
-        short = np.flatnonzero(top.items[:, -1] == NONE)
-        filler = self.fallback.shortlist(users[short], n, limits.for_rows(short))
-        filled = TopN.side_by_side(top.for_rows(short), filler).first_distinct(n)
-        # The fallback's scores are on another scale; they must not stand above those of the method.
-        top.put(short, filled._replace(scores=np.minimum.accumulate(filled.scores, axis=1)))
-        return top
+    def _ranked(self, user_ids: pa.Array, users: Users, n: int, limits: Limits) -> TopN:
+        top = self.scorer.best_or(self.fallback, users, n, limits)
+        return self.new_items.woven_into(top, users, limits, uniform(hash_text(user_ids), 0)) if self.new_items else top
 
-    def _varied(self, users: Users, limits: Limits) -> TopN:
+    def _varied(self, user_ids: pa.Array, users: Users, limits: Limits) -> TopN:
         """Choose from a longer ranking, and from a longer one still for the users whose lists are not yet full."""
         top, pending, depth = TopN.empty(len(users), self.n), np.arange(len(users)), _FIRST_DEPTH * self.n
         while len(pending):
             depth, unfinished = min(depth, len(self.catalog)), []
             for rows in np.array_split(pending, min(len(pending), 1 + len(pending) * depth // _ENTRIES_AT_ONCE)):
-                ranked = self._ranked(users[rows], depth, limits.for_rows(rows))
+                ranked = self._ranked(user_ids.take(rows), users[rows], depth, limits.for_rows(rows))
                 places = varied_places(
                     ranked.items,
                     self.n,
@@ -118,7 +127,7 @@ class Lister:
         rows = np.flatnonzero(explained.any(axis=1))
         users, listed = users[rows], top.only(explained).for_rows(rows)
         ratings, may_explain = users.ratings, ~self.stats.is_disliked(users.ratings.data)
-        for place, credits in enumerate(self.scorer.credits_of_each(users, listed)):
+        for place, credits in enumerate(self._credits(users, listed)):
             entries = slice(*ratings.indptr[place : place + 2])
             own = ratings.indices[entries]
             credits = credits * (may_explain[entries] & (own != listed.items[place, :, None]))
@@ -127,16 +136,18 @@ class Lister:
             best[rows[place], :, : order.shape[1]] = np.where(helpful, own[order], NONE)
         return np.asarray(best[top.items != NONE])
 
+    def _credits(self, users: Users, top: TopN) -> Iterator[np.ndarray]:
+        is_new = top.sources == source_code(NEW_ITEM)
+        credits = self.scorer.credits_of_each(users, top.only(~is_new))
+        return (
+            map(add, credits, self.new_items.personal.credits_of_each(users, top.only(is_new)))
+            if self.new_items
+            else credits
+        )
+
 
 def _fallback(model: FittedModel, scorer: Scorer) -> Scorer:
     if (name := model.settings.recommend.fallback) != "popular":
         return method_named(name).scorer(model)
     own = scorer.for_newcomers()
     return SameForAll(name, popular_now(model) if own is None else own)
-
-
-def _seen(users: Users) -> csr_matrix:
-    known = users.rows != UNKNOWN
-    seen, counts = users[known].met, np.zeros(len(users), np.int64)
-    counts[known] = np.diff(seen.indptr)
-    return csr_matrix((np.ones(seen.nnz, F32), seen.indices, offsets_of(counts)), (len(users), seen.shape[1]))

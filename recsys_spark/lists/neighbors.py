@@ -1,6 +1,7 @@
 """The tables of what is near: each item's nearest items, and each user's most similar users."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,8 +22,12 @@ needs = Space.needs
 
 def neighbors(model: FittedModel, rules: ItemRules) -> Table[Nearest]:
     catalog, runtime = model.data.catalog.ids, model.users.runtime
+    space = Space.of(model, rules.allowed)
     task = partial(
-        _nearest, Space.of(model, rules.allowed), min(model.settings.neighbors.n, len(catalog)), runtime.blocks
+        _nearest,
+        replace(space, placed=space.placed & rules.offered),
+        min(model.settings.neighbors.n, len(catalog)),
+        runtime.blocks,
     )
     schema = _schema("item_id", model.data.stats.item_kind.arrow, "distance")
     return Table(runtime.numbers().map(task), partial(_item_rows, catalog), schema)

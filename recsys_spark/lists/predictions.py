@@ -10,6 +10,7 @@ import pyarrow as pa
 from recsys_spark.blocks.base import Source
 from recsys_spark.blocks.table import Columns, Table
 from recsys_spark.components.model import FittedModel, Needs
+from recsys_spark.components.new_item_links import NewItemLinks
 from recsys_spark.components.rating import main_component, main_of
 from recsys_spark.data import requests
 from recsys_spark.data.history import UserBlock, Users
@@ -31,9 +32,17 @@ def schema(user_id: pa.DataType, item_id: pa.DataType) -> pa.Schema:
     return pa.schema({"user_id": user_id, "item_id": item_id, "prediction": pa.float64(), "source": pa.string()})
 
 
+def _places_new_items(model: FittedModel) -> bool:
+    """The rating model has its own vectors for items without ratings, and the interest model has none."""
+    catalog = model.data.catalog
+    return model.data.stats.implicit and catalog.table is not None and not catalog.counts.all()
+
+
 def needs(model: FittedModel) -> Needs:
     method = method_named(model.settings.recommend.method)
     yield main_component(model.data.stats.implicit)
+    if _places_new_items(model):
+        yield NewItemLinks
     if method.predicts:
         yield from method.needs(model)
 
@@ -52,6 +61,9 @@ class Predictor:
         """A method that predicts no ratings, such as the default, leaves that to the main model."""
         stats, method = model.data.stats, method_named(model.settings.recommend.method)
         main = interest.scorer(model) if stats.implicit else collaborative.scorer(model)
+        if _places_new_items(model):
+            factors = main.factors + model[NewItemLinks].carried_over(main.factors)
+            main = replace(main, regression=replace(main.regression, factors=factors))
         if scorer is None and method.predicts:
             scorer = method.scorer(model)
         scale = None if stats.implicit else (stats.low, stats.high)

@@ -17,10 +17,10 @@ from recsys_spark.kernels.arrays import offsets_of
 from recsys_spark.kernels.fields import total
 from recsys_spark.kernels.topn import NONE
 from recsys_spark.lists import lister, predictions
-from recsys_spark.lists.audience import Audience, audiences, require_excluded_users
 from recsys_spark.lists.figures import ListFigures
 from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.predictions import Predictor
+from recsys_spark.lists.recipients import Recipients, recipients_of, require_known_users
 from recsys_spark.lists.rules import Rules
 from recsys_spark.methods.registry import method_named
 from recsys_spark.methods.scoring import SOURCES, Hybrid, TopN, source_names
@@ -29,13 +29,15 @@ from recsys_spark.progress import log
 
 @dataclass(frozen=True)
 class _Batch:
-    """Some users' lists. All but `top` have a row for each filled place."""
+    """Some users' lists. The arrays after `n` have a row for each filled place."""
 
     user_ids: pa.Array
     top: TopN
+    n: int  # places in a list; with groups, a user has several side by side
     predictions: np.ndarray
     prediction_sources: np.ndarray
     reasons: np.ndarray | None  # item numbers, padded with NONE
+    groups: pa.Array | None
 
 
 @dataclass(frozen=True)
@@ -102,36 +104,48 @@ def recommend(model: FittedModel, rules: Rules, users: "Source | None" = None) -
         log.warning("hybrid.methods has no effect, because recommend.method is '%s'", settings.method)
     request = None if users is None else requests.route_users(data, model.users.runtime, users, "users")
     asked = request.blocks if request else None
+    rules.require_segments()
+    if rules.candidates:
+        require_known_users(model.users, asked, rules.candidates, "allowed_items")
+        asked = asked or rules.candidates.map(attrgetter("users.ids"))
     if rules.exclusions:
-        require_excluded_users(model.users, asked, rules.exclusions)
-    task = partial(_recommend, Lister.of(model, scorer, rules.items), Predictor.of(model, scorer), settings.because)
+        require_known_users(model.users, asked, rules.exclusions, "exclusions")
+    lister = Lister.of(model, scorer, rules.items)
+    task = partial(_recommend, lister, Predictor.of(model, scorer), settings.because)
 
     user_type, item_type = (
-        request.types["user_id"] if request else data.stats.user_kind.arrow,
+        request.types["user_id"] if request else rules.user_type or data.stats.user_kind.arrow,
         data.stats.item_kind.arrow,
     )
     columns = {"user_id": user_type, "rank": pa.int32(), "item_id": item_type, "score": pa.float64()}
     columns |= {"predicted_rating": pa.float64(), "source": pa.string()}
+    if lister.grouping:
+        columns |= {"group": pa.string(), "group_rank": pa.int32()}
     if settings.because:
         columns["because"] = pa.list_(item_type)
-    blocks, allowed = audiences(model.users, asked, rules.exclusions).map(task), np.count_nonzero(rules.items.allowed)
+    blocks, allowed = recipients_of(model.users, asked, rules).map(task), np.count_nonzero(rules.items.allowed)
     return Lists(blocks, data.catalog.ids, pa.schema(columns), not data.stats.implicit, int(allowed))
 
 
-def _recommend(lister: Lister, predictor: Predictor, because: bool, audience: Audience) -> BlockLists:
+def _recommend(lister: Lister, predictor: Predictor, because: bool, recipients: Recipients) -> BlockLists:
     shown, by_source = np.zeros(len(lister.catalog), bool), np.zeros(len(SOURCES), np.int64)
     batches, unknown, without_list = [], 0, 0
-    for user_ids, users, top in lister.lists(audience):
+    for user_ids, users, top, groups in lister.lists(recipients):
         filled = np.nonzero(top.items != NONE)
-        values, sources = predictor(audience.block, users.rows[filled[0]], top.items[filled])
-        batches.append(_Batch(user_ids, top, values, sources, lister.reasons(users, top) if because else None))
+        values, sources = predictor(recipients.block, users.rows[filled[0]], top.items[filled])
+        labels = None
+        if lister.grouping and groups is not None:
+            labels = lister.grouping.categories.labels.take(groups[filled[0], filled[1] // lister.n])
+        batches.append(
+            _Batch(user_ids, top, lister.n, values, sources, lister.reasons(users, top) if because else None, labels)
+        )
         shown[top.items[filled]] = True
         by_source += np.bincount(top.sources[filled], minlength=len(SOURCES))
         unknown += int(np.count_nonzero(users.rows == UNKNOWN))
-        empty = users[top.items[:, 0] == NONE]
+        empty = users[(top.items == NONE).all(axis=1)]
         have_seen_all = np.diff(empty[empty.rows != UNKNOWN].met.indptr) == len(lister.catalog)
         without_list += len(empty) - int(np.count_nonzero(have_seen_all))
-    return BlockLists(batches, _Counts(len(audience.user_ids), unknown, without_list, shown, by_source))
+    return BlockLists(batches, _Counts(len(recipients.user_ids), unknown, without_list, shown, by_source))
 
 
 def _list_rows(catalog: pa.Array, predicts_ratings: bool, lists: BlockLists) -> Iterator[Columns]:
@@ -139,12 +153,15 @@ def _list_rows(catalog: pa.Array, predicts_ratings: bool, lists: BlockLists) -> 
         filled = user, place = np.nonzero(batch.top.items != NONE)
         columns = {
             "user_id": batch.user_ids.take(user),
-            "rank": place + 1,
+            "rank": place % batch.n + 1,
             "item_id": catalog.take(batch.top.items[filled]),
             "score": batch.top.scores[filled],
             "predicted_rating": batch.predictions if predicts_ratings else np.full(len(user), np.nan),
             "source": source_names(batch.top.sources[filled]),
         }
+        if batch.groups is not None:
+            has_list = batch.top.items[:, :: batch.n] != NONE
+            columns |= {"group": batch.groups, "group_rank": has_list.cumsum(axis=1)[user, place // batch.n]}
         if batch.reasons is not None:
             given = batch.reasons != NONE
             columns["because"] = pa.ListArray.from_arrays(

@@ -1,9 +1,10 @@
 """The default method: a few hundred candidates for each user, put in order by the learned ranker."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from scipy.special import expit, logsumexp
 
 from recsys_spark.components.model import FittedModel, Needs
@@ -15,9 +16,11 @@ from recsys_spark.methods.scoring import Scorer, TopN
 from recsys_spark.ranking import signals
 from recsys_spark.ranking.candidates import FROM_CHART
 from recsys_spark.ranking.evidence import USERS_AT_ONCE, Evidence
-from recsys_spark.ranking.ranker import Ranker
+from recsys_spark.ranking.ranker import Ranker, ranker_kind
 from recsys_spark.ranking.relations import Candidates
 from recsys_spark.ranking.signals import Signals
+
+_PLACES_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class Auto(Scorer):
 
     signals: Signals
     ranker: Ranker
+    fills_lists: bool = True  # whether it finds more candidates for a list that is longer than usual
+
+    def sparing(self) -> "Auto":
+        return replace(self, fills_lists=False)
 
     def _batches(self, users: Users, n: int) -> Iterator[tuple[slice, Evidence]]:
         at_once = max(1, USERS_AT_ONCE * FROM_CHART // max(n, FROM_CHART))
@@ -50,12 +57,24 @@ class Auto(Scorer):
 
     def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
         best = Ranked.empty(len(users), n)
-        for batch, evidence in self._batches(users, n):
+        fewest = n if self.fills_lists else 0
+        for batch, evidence in self._batches(users, fewest):
             within = limits.for_rows(batch)
-            is_usual = n <= FROM_CHART and within.equals(evidence.own_limits)
-            chosen = evidence.usual if is_usual else evidence.candidates(within, n)
+            is_usual = fewest <= FROM_CHART and within.equals(evidence.own_limits)
+            chosen = evidence.usual if is_usual else evidence.candidates(within, fewest)
             best.put(batch, best_of(chosen.items, self._chances(evidence, chosen), n))
         return TopN.of(best, self.source)
+
+    def pair_scores(self, users: Users, pairs: csr_matrix) -> np.ndarray:
+        scores = np.empty(pairs.nnz, F32)
+        for batch, evidence in self._batches(users, 0):
+            starts, counts = pairs.indptr[:-1][batch, None], np.diff(pairs.indptr)[batch, None]
+            for first in range(0, counts.max(), _PLACES_AT_ONCE):
+                place = np.arange(first, min(first + _PLACES_AT_ONCE, counts.max()))
+                entries, real = starts + place, place < counts
+                items = np.where(real, pairs.indices.take(entries, mode="clip"), NONE)
+                scores[entries[real]] = self._chances(evidence, Candidates(items, pairs.shape[1]))[real]
+        return scores
 
     def credits_of_each(self, users: Users, top: TopN) -> Iterator[np.ndarray]:
         for batch, evidence in self._batches(users, top.items.shape[1]):
@@ -64,12 +83,13 @@ class Auto(Scorer):
 
 
 def scorer(model: FittedModel) -> Auto:
-    return Auto(Signals.of(model, model[Ranker].rehearsed_share), model[Ranker])
+    ranker = model[ranker_kind(model)]
+    return Auto(Signals.of(model, ranker.rehearsed_share), ranker)
 
 
 def needs(model: FittedModel) -> Needs:
     yield from signals.needs(model)
-    yield Ranker
+    yield ranker_kind(model)
 
 
 METHOD = Method(scorer, needs)

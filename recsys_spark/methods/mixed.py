@@ -22,8 +22,8 @@ class Mixed(Hybrid):
 
     weights: np.ndarray
 
-    def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
-        offered = TopN.side_by_side(*(member.shortlist(users, n, limits) for member in self.members))
+    def best(self, users: Users, n: int, limits: Limits) -> TopN:
+        offered = TopN.side_by_side(*(member.best(users, n, limits) for member in self.members))
         turns = np.argsort(((np.arange(n) + 0.5) / self.weights[:, None]).ravel().round(9), kind="stable")
         top = TopN(*(values[:, turns] for values in offered)).first_distinct(n)
         return top._replace(scores=np.where(top.items == NONE, -np.inf, 1 / np.arange(1, n + 1)).astype(F32))

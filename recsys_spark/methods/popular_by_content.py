@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from recsys_spark.components.content_weights import ContentWeights, weighted_features
 from recsys_spark.components.features import Features
 from recsys_spark.components.liking import popular_now
 from recsys_spark.components.model import FittedModel
@@ -50,10 +51,12 @@ class PopularByContent(Scorer):
 
 
 def scorer(model: FittedModel) -> PopularByContent:
-    counts, tastes = model.data.catalog.counts, unit_rows(project(model[Features].dense, _TASTE_WIDTH))
+    counts, tastes = model.data.catalog.counts, unit_rows(project(weighted_features(model), _TASTE_WIDTH))
     tastes -= (counts @ tastes / counts.sum()).astype(F32)
     popularity = popular_now(model)
     return PopularByContent(model.data.stats, tastes, np.log(popularity + 1e-4 * popularity.max() + 1e-30).astype(F32))
 
 
-METHOD = Method(scorer, needs=lambda model: [Features, *trending.METHOD.needs(model)], suits=has_content)
+METHOD = Method(
+    scorer, needs=lambda model: [Features, ContentWeights, *trending.METHOD.needs(model)], suits=has_content
+)

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32, batches, row_dots
+from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry
 from recsys_spark.kernels.topn import (
     Limits,
     ProductSearch,
@@ -113,6 +113,9 @@ class FactorScorer(Scorer):
             values[at] += row_dots(users[at].factors(self.component), self.factors[items[at]])
         return values, np.full(len(items), source_code(self.source), np.uint8)
 
+    def pair_scores(self, users: Users, pairs: csr_matrix) -> np.ndarray:
+        return self.predict(users[row_of_entry(pairs)], pairs.indices)[0].astype(F32)
+
     def knows(self) -> np.ndarray | bool:
         return self.known
 
@@ -128,6 +131,10 @@ class SparseScorer(Scorer):
 
     def scores(self, users: Users) -> np.ndarray:
         return np.asarray(self.sparse_scores(users).toarray())
+
+    def pair_scores(self, users: Users, pairs: csr_matrix) -> np.ndarray:
+        scores = super().pair_scores(users, pairs)
+        return np.where(scores > 0, scores, -np.inf)
 
     def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
         best = Ranked.empty(len(users), n)
@@ -151,6 +158,9 @@ class SameForAll(Scorer):
 
     def scores(self, users: Users) -> np.ndarray:
         return np.tile(self.values.astype(F32), (len(users), 1))
+
+    def pair_scores(self, users: Users, pairs: csr_matrix) -> np.ndarray:
+        return np.asarray(self.values[pairs.indices], F32)
 
     def for_newcomers(self) -> np.ndarray:
         return self.values

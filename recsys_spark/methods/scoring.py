@@ -7,13 +7,16 @@ from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_matrix
 
 from recsys_spark.config.settings import Method
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import batches
-from recsys_spark.kernels.topn import NONE, Limits, Ranked, strike_out, top_n
+from recsys_spark.kernels.arrays import F32, batches, keep_entries, row_of_entry, with_data
+from recsys_spark.kernels.ranking import contains
+from recsys_spark.kernels.topn import NONE, Limits, Ranked, largest_by_row, strike_out, top_n
 
-SOURCES = (*get_args(Method), "item_mean", "user_mean", "global_mean")
+NEW_ITEM = "new_item"
+SOURCES = (*get_args(Method), "item_mean", "user_mean", "global_mean", NEW_ITEM)
 
 
 def source_code(name: str) -> int:
@@ -69,6 +72,11 @@ class TopN(NamedTuple):
         places = np.argsort(~usable, axis=1, kind="stable")[:, :n]
         return self.at(np.where(np.take_along_axis(usable, places, axis=1), places, -1))
 
+    def filled_from(self, filler: "TopN") -> "TopN":
+        """The filler's scores are on another scale; they must not stand above our own."""
+        filled = TopN.side_by_side(self, filler).first_distinct(self.items.shape[1])
+        return filled._replace(scores=np.minimum.accumulate(filled.scores, axis=1))
+
 
 class Scorer(ABC):
     source: str
@@ -87,6 +95,35 @@ class Scorer(ABC):
             scores[:, barred] = -np.inf
             best.put(batch, top_n(scores, n))
         return TopN.of(best, self.source)
+
+    def sparing(self) -> "Scorer":
+        """The same scorer, but one that may stop short of n where a longer list would cost it extra."""
+        return self
+
+    def pair_scores(self, users: Users, pairs: csr_matrix) -> np.ndarray:
+        """For each entry of users × items; −inf where the method has nothing to say."""
+        scores = [
+            self.scores(users[batch])[row_of_entry(pairs[batch]), pairs[batch].indices]
+            for batch in batches(*pairs.shape)
+        ]
+        return np.concatenate([np.empty(0, F32), *scores])
+
+    def best(self, users: Users, n: int, limits: Limits) -> TopN:
+        """The shortlist or, where users have their own candidates, the best of those."""
+        if (only := limits.only) is None:
+            return self.shortlist(users, n, limits)
+        pairs = keep_entries(
+            only, limits.allowed[only.indices] & ~contains(limits.excluded, row_of_entry(only), only.indices)
+        )
+        return TopN.of(largest_by_row(with_data(pairs, self.pair_scores(users, pairs)), n), self.source)
+
+    def best_or(self, fallback: "Scorer", users: Users, n: int, limits: Limits) -> TopN:
+        """With the fallback's best for unknown users, and where our own run out."""
+        top, known = TopN.empty(len(users), n), users.known_rows
+        top.put(known, self.best(users[known], n, limits.for_rows(known)))
+        short = np.flatnonzero(top.items[:, -1] == NONE)
+        top.put(short, top.for_rows(short).filled_from(fallback.best(users[short], n, limits.for_rows(short))))
+        return top
 
     def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Unclipped predictions and their source codes, for the i-th user and the i-th item."""

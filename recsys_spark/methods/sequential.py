@@ -32,10 +32,10 @@ class Sequential(Hybrid):
         stage = np.searchsorted(self.switch_at, users.block.history.counts[users.rows], "right")
         return [np.flatnonzero(stage == number) for number in range(len(self.members))]
 
-    def shortlist(self, users: Users, n: int, limits: Limits) -> TopN:
+    def best(self, users: Users, n: int, limits: Limits) -> TopN:
         top = TopN.empty(len(users), n)
         for member, rows in zip(self.members, self._stages(users), strict=True):
-            top.put(rows, member.shortlist(users[rows], n, limits.for_rows(rows)))
+            top.put(rows, member.best(users[rows], n, limits.for_rows(rows)))
         return top
 
     def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -133,9 +133,14 @@ def _profile(spark: SparkSession, model: FittedModel, tables: dict[str, DataFram
 def _check_rules(spark: SparkSession, model: FittedModel, tables: dict[str, DataFrame], checkup: Checkup) -> None:
     settings = model.settings
     items_are_broken = settings.paths.items is not None and "items" not in tables
-    if items_are_broken and (settings.rules.item_filter or settings.rules.category_column):
+    if items_are_broken and (
+        settings.rules.item_filter
+        or settings.rules.category_column
+        or settings.rules.match
+        or settings.recommend.group_by
+    ):
         return
-    given = {name: tables[name] for name in RULE_TABLES if name in tables}
+    given = {name: tables[name] for name in (*RULE_TABLES, "users") if name in tables}
     paths_cleared = {name: None for name in RULE_TABLES if isinstance(getattr(settings.rules, name), str)}
     model = replace(model, settings=replace(settings, rules=replace(settings.rules, **paths_cleared)))  # type: ignore[arg-type]
     with checkup.noting_problems():
@@ -171,7 +176,9 @@ def _about_ratings(model: FittedModel) -> list[tuple[str, str]]:
             "Feedback",
             "implicit" if stats.implicit else f"explicit, scale {stats.low:g} to {stats.high:g}, mean {stats.mean:.3g}",
         ),
-        ("Times", "yes" if stats.timed else "none"),
+        *(("  event", str(kind)) for kind in account.kinds),
+        *[("Guests", f"{account.guests:,} rows")] * model.settings.events.guests,
+        ("Times", "yes" if stats.timed else "none; positions give the order" if stats.positioned else "none"),
         (
             "Skew of items",
             f"the most rated has {counts[-1]:,} ratings; the top 1% have {top_share:.0%}; "
@@ -188,7 +195,7 @@ def _about_items(model: FittedModel) -> list[tuple[str, str]]:
     catalog, content = model.data.catalog, model.trained(lambda _: [Features], Training(Stages(quiet=True)))[Features]
     rated = catalog.counts > 0
     overlap = (
-        f"{catalog.listed_and_rated:,} of {rated.sum():,} rated items are listed; "
+        f"{(rated & ~catalog.unlisted).sum():,} of {rated.sum():,} rated items are listed; "
         f"{(~rated).sum():,} listed items have no ratings"
     )
     return [

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.blocks.base import Runtime
@@ -20,7 +19,7 @@ from recsys_spark.io.storage import Folder
 from recsys_spark.lists import neighbors as nearest
 from recsys_spark.lists import predictions, recommendations
 from recsys_spark.lists.extras import extra_named
-from recsys_spark.lists.rules import ItemRules, Rules
+from recsys_spark.lists.rules import Rules
 from recsys_spark.pipeline import training as train_steps
 from recsys_spark.pipeline.item_filter import rules_of
 from recsys_spark.pipeline.job import Job, Product
@@ -41,8 +40,9 @@ def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
 
     def serve(model: FittedModel, rules: Rules, training: Training) -> Product:
         extras = {name: extra_named(name) for name in job.settings.output.tables}
-        if "all_predictions" in extras:
-            predictions.check_all_pairs(model)
+        rules.require_segments()
+        for extra in extras.values():
+            extra.check(model, rules)
         for needs in (train_steps.needs, *(extra.needs for extra in extras.values())):
             model = model.trained(needs, training)
         with stages("making lists"):
@@ -55,12 +55,12 @@ def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
         tables |= {"item_neighbors": _neighbors(model, rules, stages), "item_stats": item_stats(model.data)}
         for name, extra in extras.items():
             with stages(f"making {name}"):
-                tables[name] = extra.make(model, rules.items).counted()
+                tables[name] = extra.make(model, rules).counted()
         return Product(
             model, tables, Findings(lists=list_figures, pairs=pair_figures), with_model=True, report_rules=rules
         )
 
-    return _from_ratings(job, *tables_in, serve)
+    return _from_ratings(job, *tables_in, serve, users)
 
 
 def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
@@ -88,11 +88,13 @@ def predict(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdic
 
 def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     job, saved = _with_model(spark, "recommend", choices, run_id)
-    ratings, users, rule_tables = job.inputs.table("ratings"), job.inputs.table("users"), job.inputs.rule_tables()
+    ratings, items, users = map(job.inputs.table, ("ratings", "items", "users"))
+    rule_tables = job.inputs.rule_tables(users)
 
     def work(runtime: Runtime, training: Training) -> Product:
         # What the model lacks is trained first, on the history that the catalogue's counts describe.
         model = saved.load(runtime, job.stages).trained(recommendations.needs, training)
+        model = train_steps.with_items(model, items, training).trained(recommendations.needs, training)
         if ratings is not None:
             with job.stages("folding in the new ratings"):
                 model = fold_in(model, ratings).trained(recommendations.needs, training)
@@ -105,10 +107,12 @@ def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Verd
 
 def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     job, saved = _with_model(spark, "neighbors", choices, run_id)
-    rule_tables = job.inputs.rule_tables()
+    items, rule_tables = job.inputs.table("items"), job.inputs.rule_tables()
 
     def work(runtime: Runtime, training: Training) -> Product:
-        model = saved.load(runtime, job.stages).trained(nearest.needs, training)
+        model = train_steps.with_items(saved.load(runtime, job.stages), items, training).trained(
+            nearest.needs, training
+        )
         return Product(model, {"item_neighbors": _neighbors(model, rules_of(spark, model, rule_tables), job.stages)})
 
     return job.execute(work)
@@ -124,8 +128,9 @@ def _from_ratings(
     ratings: DataFrame | None,
     items: DataFrame | None,
     make: Callable[[FittedModel, Rules, Training], Product],
+    users: DataFrame | None = None,
 ) -> Verdict:
-    rule_tables, earlier = job.inputs.rule_tables(), _earlier_model(job)
+    rule_tables, earlier = job.inputs.rule_tables(users), _earlier_model(job)
 
     def work(runtime: Runtime, training: Training) -> Product:
         model = train_steps.prepare(runtime, ratings, items, job.settings, job.stages)
@@ -157,9 +162,10 @@ def _held_out_figures(
     with job.stages("measuring on held-out ratings"):
         listed = None if items is None else ItemTable.gather(items, settings)
         split = splits.split(model.users.runtime, ratings, None, listed, settings)
-        no_rules = Rules(ItemRules(np.ones(len(split.model.data.catalog), bool)))
         method = settings.recommend.method
-        _, measured = comparison.measure_method(split.model, no_rules, split.test, method, Training(job.stages))
+        _, measured = comparison.measure_method(
+            split.model, Rules.none(split.model), split.test, method, Training(job.stages)
+        )
     figures = measured.figures[0]
     log.info("Held out: RMSE %s, nDCG %s", figures.rmse, figures.ndcg)
     return HeldOutFigures(split.name, figures.rmse, figures.ndcg)

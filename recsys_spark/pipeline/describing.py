@@ -13,7 +13,7 @@ from recsys_spark.config import stored
 from recsys_spark.pipeline.inputs import Inputs, digest
 from recsys_spark.publish.manifest import DataSummary, EngineSummary, Findings, Manifest, RowCounts
 from recsys_spark.publish.runs import Attempt
-from recsys_spark.ranking.ranker import Ranker
+from recsys_spark.ranking.ranker import ranker_kind
 from recsys_spark.store.description import FORMAT_VERSION
 
 _NOT_CHOICES = ("costs", "priors", "times", "network", "rehearsal")
@@ -30,6 +30,7 @@ def describe(
     findings: Findings,
 ) -> Manifest:
     data, stats, catalog, runtime = model.data, model.data.stats, model.data.catalog, model.users.runtime
+    ranker = ranker_kind(model)
     libraries = {name: import_module(name).__version__ for name in ("recsys_spark", "numpy", "scipy", "pyarrow")}
     facts = {name: component.stored().facts for name, component in model.components.items()}
     choices = {name: {k: v for k, v in own.items() if k not in _NOT_CHOICES} for name, own in facts.items()}
@@ -55,11 +56,14 @@ def describe(
             items=int((catalog.counts > 0).sum()),
             catalog=len(catalog),
             seen=stats.seen,
+            unlisted=int((catalog.unlisted & (catalog.counts > 0)).sum()),
+            guests=data.account.guests if data.account else 0,
+            events=data.account.kinds if data.account else [],
         ),
         rows=RowCounts(**data.account.counts(), rejected_by_reason=data.account.reasons) if data.account else None,
         tables=tables,
         cost_per_sweep={name: own["costs"] for name, own in facts.items() if "costs" in own},
         chosen={name: chosen for name, chosen in choices.items() if chosen},
         seconds_per_stage=training.stages.rounded_seconds(),
-        **vars(replace(findings, rehearsal=model[Ranker].figures if model.has(Ranker) else None)),
+        **vars(replace(findings, rehearsal=model[ranker].figures if model.has(ranker) else None)),
     )

@@ -41,7 +41,7 @@ def judge(split: Split, rules: Rules, training: Training, given: DataFrame | Non
     if given is not None and split.name != "given":
         log.warning(
             "The given lists are judged on rows that we held out. If their makers saw those rows, the verdict is "
-            "unfair: train both on the same rows, and give the later ones with --test."
+            "unfair: train both on the same rows, and give the later ones as the test ratings."
         )
     model, compared = comparison.compare(split.model, rules, split.test, training, given)
     settings = model.settings.recommend

@@ -63,7 +63,7 @@ class Inputs:
                     self._keep_apart(unquote(file).rpartition("/")[0], name)
             frame = columns.standard(given, name, settings)
             size, sums = size_and_totals(frame, [_checksum(frame)] if self._checksums else [], ratings=name in RATINGS)
-        if not name.endswith("items"):
+        if "user_id" in frame.columns and name != "items":
             self.size = self.size.with_room_for(size)
         content = digest([frame.dtypes, sums[0] if sums else None])
         self.summaries[name] = InputSummary(size.rows, content, columns.understood(given, name, settings))
@@ -73,8 +73,10 @@ class Inputs:
         self._keep_apart(uri, "model")
         self.summaries["model"], self.size = InputSummary(0, fingerprint), size
 
-    def rule_tables(self) -> dict[str, DataFrame]:
-        return {name: frame for name in RULE_TABLES if (frame := self.table(name)) is not None}
+    def rule_tables(self, users: DataFrame | None = None) -> dict[str, DataFrame]:
+        """With the users, whose columns `rules.match` may name."""
+        tables = {name: self.table(name) for name in RULE_TABLES} | {"users": users}
+        return {name: frame for name, frame in tables.items() if frame is not None}
 
     @property
     def fingerprint(self) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from recsys_spark.data.event_kinds import KindCount
 from recsys_spark.lists.figures import ListFigures, PairFigures
 from recsys_spark.ranking.ranker import RehearsalFigures
 
@@ -15,7 +16,10 @@ class DataSummary:
     users: int
     items: int
     catalog: int
-    seen: int = 0  # pairs that were seen but not rated
+    seen: int = 0  # pairs that were seen but not rated, fully refunded or disliked by an event
+    unlisted: int = 0  # rated items that the item table lacks
+    guests: int = 0  # rows
+    events: list[KindCount] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

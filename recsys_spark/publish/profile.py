@@ -82,7 +82,7 @@ def profile_ratings(model: FittedModel) -> RatingsProfile:
         mean=stats.mean,
         deviation=stats.deviation,
         top_item_share=float(catalog.counts.max() / stats.ratings),
-        described_items=catalog.listed_and_rated,
+        described_items=0 if catalog.listed is None else int(np.count_nonzero(catalog.counts[catalog.listed])),
         users=Sketch.of(users),
         items=Sketch.of(item_hashes[catalog.counts > 0]),
         pairs=Sketch.of(pairs),

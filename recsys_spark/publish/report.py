@@ -29,7 +29,7 @@ def page(model: FittedModel, rules: Rules, manifest: Manifest) -> str:
         }
         methods = [charts.bars(*titles[metric], values, 3) for metric, values in figures.items() if values]
     elif (rehearsal := manifest.rehearsal) and rehearsal.ndcg is not None and rehearsal.chart_ndcg is not None:
-        scores = {"default lists": rehearsal.ndcg, "popular now": rehearsal.chart_ndcg}
+        scores = {"default lists": rehearsal.ndcg, "trending": rehearsal.chart_ndcg}
         methods = [charts.bars("The rehearsal", "nDCG@10, higher is better", scores, 3)]
     else:
         methods = []

@@ -1,6 +1,6 @@
 """A few lists and neighbours by title, for people to look at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +9,8 @@ from recsys_spark.components.item_space import Space
 from recsys_spark.components.model import FittedModel
 from recsys_spark.data.dataset import Catalog
 from recsys_spark.kernels.topn import NONE
-from recsys_spark.lists.audience import Audience, audiences
 from recsys_spark.lists.lister import Lister
+from recsys_spark.lists.recipients import Recipients, recipients_of
 from recsys_spark.lists.rules import Rules
 from recsys_spark.methods.registry import method_named
 from recsys_spark.methods.scoring import SOURCES, TopN
@@ -44,19 +44,19 @@ def lists(model: FittedModel, rules: Rules) -> list[SampleList]:
     catalog, scorer = model.data.catalog, method_named(model.settings.recommend.method).scorer(model)
     task = partial(_some_lists, Lister.of(model, scorer, rules.items))
     samples = []
-    for user_id, liked, top in audiences(model.users, None, rules.exclusions).map(task).first():
+    for user_id, liked, top in recipients_of(model.users, None, rules).map(task).first():
         sources = [SOURCES[source] for source in top.sources[0]]
         listed = list(zip(_titles(catalog, top.items[0, :_PLACES]), sources, strict=False))
         samples.append(SampleList(user_id, _titles(catalog, liked), listed))
     return samples
 
 
-def _some_lists(lister: Lister, audience: Audience) -> list[tuple[str, np.ndarray, TopN]]:
+def _some_lists(lister: Lister, recipients: Recipients) -> list[tuple[str, np.ndarray, TopN]]:
     """Of users with a middling history."""
-    history = audience.block.history
+    history = recipients.block.history
     by_size, samples = np.argsort(history.counts, kind="stable"), []
     for row in by_size[2 * len(by_size) // 3 :][:_USERS]:
-        _, user, top = next(lister.lists(Audience(audience.block, history.user_ids.take([row]), audience.exclusions)))
+        _, user, top, _ = next(lister.lists(replace(recipients, user_ids=history.user_ids.take([row]))))
         liked = user.ratings.indices[np.argsort(-user.ratings.data, kind="stable")[:_PLACES]]
         samples.append((history.user_ids[row].as_py(), liked, top))
     return samples

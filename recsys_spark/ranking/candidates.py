@@ -11,15 +11,19 @@ from recsys_spark.kernels.topn import NONE, Limits, best_in_order, best_positive
 from recsys_spark.ranking.relations import Factors
 from recsys_spark.ranking.signals import Signal, Signals
 
-FROM_CHART = 60
+FROM_CHART, _FROM_OWN = 60, 100
 _SEARCHED_IN_FULL = 2048  # the most popular items; the others are reached only through links
 
 
-def find(signals: Signals, applied: Mapping[Signal, Any], limits: Limits, fewest: int) -> np.ndarray:
+def find(
+    signals: Signals, applied: Mapping[Signal, Any], habits: csr_matrix | None, limits: Limits, fewest: int
+) -> np.ndarray:
     """(users, places) within the limits: each signal's best items, and the top of the chart, with `fewest` at least."""
     in_order = signals.by_chart[limits.allowed[signals.by_chart]]
     depth = max(1, fewest // FROM_CHART)
     found = [best_in_order(in_order, signals.chart, max(FROM_CHART, fewest), limits.excluded).columns]
+    if habits is not None:
+        found.append(best_positive(habits, depth * _FROM_OWN, limits).columns)
     head = in_order[:_SEARCHED_IN_FULL]
     excluded_from_head = limits.excluded[:, head]
     for signal, scores in applied.items():

@@ -22,10 +22,10 @@ _HELD_OUT, _USERS_CUT = 0.2, 5000  # where nothing orders the events
 class Cut:
     kind: str
     past: History  # of all users, even of those whose events all came later
-    wanted: csr_matrix  # users × items: liked next, and not met before
+    wanted: csr_matrix  # users × items: liked next; unless repeats count, only what was not met before
 
 
-def cuts(history: History, stats: Statistics, most: int, seed: int) -> list[Cut]:
+def cuts(history: History, stats: Statistics, most: int, seed: int, *, repeats: bool = False) -> list[Cut]:
     """The latest slices of the log if it has times, else each user's last events, else events at random."""
     timeline = Timeline.of(history.user_ids, history.events())
     events = timeline.events
@@ -34,9 +34,9 @@ def cuts(history: History, stats: Statistics, most: int, seed: int) -> list[Cut]
         for is_past, is_next in divide(history, timeline, most, seed):
             if is_past.any() and is_next.any():
                 rows = PairRows.of(events.only(is_past))
-                past = history_of(history.user_ids, events.values.shape[1], rows, add=stats.implicit)[0]
-                is_new = ~contains(past.ratings, events.users, events.items)
-                wanted = events.only(is_next & is_new & stats.is_liked(events.values.data)).values
+                past = history_of(history.user_ids, events.values.shape[1], rows, stats.merging)[0]
+                counts = repeats | ~contains(past.ratings, events.users, events.items)
+                wanted = events.only(is_next & counts & stats.is_liked(events.values.data)).values
                 wanted.sum_duplicates()
                 found.append(Cut(kind, past, with_data(wanted, np.ones(wanted.nnz, F32))))
         if found:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
 from recsys_spark.components.rating import Rating
 from recsys_spark.components.trends import ages_of
@@ -15,6 +16,7 @@ from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32
 from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.ranking import candidates
+from recsys_spark.ranking.own_items import HABIT, own_traits
 from recsys_spark.ranking.relations import Candidates
 from recsys_spark.ranking.signals import Signal, Signals
 from recsys_spark.ranking.views import Views
@@ -50,11 +52,22 @@ class Evidence:
 
     @cached_property
     def own_limits(self) -> Limits:
-        """Those that hold without any rule: nothing that the user has rated."""
-        return Limits(np.ones(len(self.signals.chart), bool), self.users.ratings)
+        """Those that hold without any rule: nothing that the user has rated, unless the ranker is for repeats."""
+        rated = self.users.ratings
+        return Limits(
+            np.ones(rated.shape[1], bool), csr_matrix(rated.shape, dtype=F32) if self.signals.repeats else rated
+        )
+
+    @cached_property
+    def _own_traits(self) -> dict[str, csr_matrix]:
+        repeats = self.signals.repeats
+        return own_traits(self.users.history, repeats, self.signals.noted_times) if repeats else {}
 
     def candidates(self, limits: Limits, fewest: int = 0) -> Candidates:
-        return Candidates(candidates.find(self.signals, self._applied, limits, fewest), len(self.signals.chart))
+        return Candidates(
+            candidates.find(self.signals, self._applied, self._own_traits.get(HABIT), limits, fewest),
+            len(self.signals.chart),
+        )
 
     @cached_property
     def usual(self) -> Candidates:
@@ -114,6 +127,7 @@ class Evidence:
     def _traits(self, chosen: Candidates) -> Iterator[tuple[str, np.ndarray]]:
         signals, views = self.signals, self.views
         yield from ((name, values[chosen.items]) for name, values in signals.item_traits.items())
+        yield from ((name, chosen.entries_of(values)) for name, values in self._own_traits.items())
         yield "picks of the user", np.log(views.totals["all"] + 0.3)[:, None]
         if signals.stats.ordered:
             yield "picks at the last moment", np.log(views.totals["last"] + 0.3)[:, None]

@@ -13,6 +13,7 @@ from recsys_spark.kernels.ranking import ideal_gain, list_metrics
 from recsys_spark.kernels.topn import NONE, best_of
 from recsys_spark.ranking.evidence import Described
 from recsys_spark.ranking.rehearsal import JUDGED_AT, Lesson, rehearse
+from recsys_spark.ranking.signals import learns_repeats
 
 _FEWEST_EXAMPLES = 100
 # Rounded from what rankers learned on the training rows of several public logs.
@@ -27,6 +28,9 @@ FIXED_WEIGHTS = {
     "count": 0.1,
     "chart": 1.0,
     "predicted rating": 0.7,
+    "cooccurrence of strong, beside the best": 0.5,
+    "own habit": 2.0,
+    "own share of occasions": 2.0,
 }
 
 
@@ -92,6 +96,17 @@ class Ranker(Component):
         arrays = {name: np.array(values, F32) for name, values in weights.items()}
         network = Network(**arrays | {"hidden": arrays["hidden"].reshape(-1, len(inputs))})
         return cls(inputs, network, stored.facts["rehearsed_share"], RehearsalFigures(**stored.facts["rehearsal"]))
+
+
+@dataclass(frozen=True)
+class RepeatRanker(Ranker):
+    """For lists that may hold seen items. A model may have both rankers."""
+
+    name = "repeat_ranker"
+
+
+def ranker_kind(model: FittedModel) -> type[Ranker]:
+    return RepeatRanker if learns_repeats(model) else Ranker
 
 
 def _reading(inputs: list[str], network: Network, offered: list[str]) -> Network:

@@ -51,7 +51,7 @@ def rehearse(model: FittedModel) -> Rehearsal:
     sample, stats = holdout.sample_of(model), model.data.stats
     useful = _CUTS_FOR_TRENDS if stats.timed and stats.ratings >= _RATINGS_FOR_TRENDS else _CUTS
     affordable = max(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS)
-    made = cuts(sample, stats, min(useful, affordable), model.settings.seed)
+    made = cuts(sample, stats, min(useful, affordable), model.settings.seed, repeats=signals.learns_repeats(model))
     if not made:
         return Rehearsal("none", 1.0, [])
     # As blocks, so that two are worked on at once.
@@ -77,7 +77,7 @@ def lessons_of(whole: FittedModel, most_users: int, cut: Cut) -> list[Lesson]:
     for batch in (rows[first : first + USERS_AT_ONCE] for first in range(0, len(rows), USERS_AT_ONCE)):
         evidence = Evidence(known, Users(block, batch))
         described = evidence.describe(evidence.usual)
-        chart = best_in_order(known.by_chart, known.chart, JUDGED_AT, evidence.users.met).columns
+        chart = best_in_order(known.by_chart, known.chart, JUDGED_AT, evidence.own_limits.excluded).columns
         hits, chart_hits = (
             contains(cut.wanted[batch], np.arange(len(batch))[:, None], items) for items in (described.items, chart)
         )

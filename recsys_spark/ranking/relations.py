@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.components.low_rank import HeadVectors
-from recsys_spark.kernels.arrays import F32, compact, row_dots, row_of_entry, with_columns, with_data
+from recsys_spark.kernels.arrays import F32, compact, row_dots, with_columns, with_data
 from recsys_spark.kernels.pairs import dense_product
 from recsys_spark.kernels.topn import NONE, largest_by_row
 
@@ -119,13 +119,6 @@ class SharedContent(Relation):
     """The cosine of two items' features, in which rare features weigh more."""
 
     features: csr_matrix
-
-    @classmethod
-    def of(cls, features: csr_matrix) -> Self:
-        having = np.bincount(features.indices, minlength=features.shape[1])
-        values = features.data * np.log(1 + features.shape[0] / having[features.indices])
-        row = row_of_entry(features)
-        return cls(with_data(features, (values / np.sqrt(np.bincount(row, values**2) + 1e-12)[row]).astype(F32)))
 
     def applied(self, view: csr_matrix) -> np.ndarray:
         return np.asarray((view @ self.features).toarray())

@@ -6,14 +6,15 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from recsys_spark.components import picks
+from recsys_spark.components.content_weights import ContentWeights, similarity_vectors
 from recsys_spark.components.cooccurrence import Cooccurrence
-from recsys_spark.components.features import Features
 from recsys_spark.components.head_weights import HeadWeights
 from recsys_spark.components.interest import Interest
 from recsys_spark.components.liking import DAMPING, popular_now
 from recsys_spark.components.low_rank import HeadVectors
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.rating import Rating
+from recsys_spark.components.repeats import Repeats
 from recsys_spark.components.smooth import Smooth
 from recsys_spark.components.transitions import Transitions
 from recsys_spark.components.trends import Trends
@@ -39,6 +40,7 @@ class Signal(NamedTuple):
 SIGNALS = [
     Signal("cooccurrence", "all", 60, 30),
     Signal("cooccurrence", "rare"),
+    Signal("cooccurrence", "strong", 20),
     Signal("two steps", "all"),
     Signal("ease", "all", 40),
     Signal("ease", "recent"),
@@ -46,6 +48,7 @@ SIGNALS = [
     Signal("smooth cosine", "all"),
     Signal("smoothest", "all"),
     Signal("interest", "all"),
+    Signal("interest", "strong"),
     Signal("after", "last", 20),
     Signal("after", "recent", 40, 20),
     Signal("smooth after", "last"),
@@ -53,12 +56,19 @@ SIGNALS = [
     Signal("smooth after", "all"),
     Signal("content", "all"),
     Signal("content", "recent"),
+    Signal("content", "strong"),
 ]
+
+
+def learns_repeats(model: FittedModel) -> bool:
+    """Whether lists may bring seen items back, and the history shows when users do."""
+    return model.settings.rules.brings_back and model.data.stats.implicit and model.data.stats.ordered
 
 
 def needs(model: FittedModel) -> Needs:
     stats = model.data.stats
-    yield from (Features, Cooccurrence, Smooth, HeadWeights, Interest)
+    yield from [Repeats] * learns_repeats(model)
+    yield from (ContentWeights, Cooccurrence, Smooth, HeadWeights, Interest)
     yield from [Transitions] * stats.ordered + [Trends] * stats.timed + [Rating] * (not stats.implicit)
 
 
@@ -72,6 +82,7 @@ class Signals:
     by_chart: np.ndarray  # the item numbers in that order
     noted_times: list[float] | None  # as `Trends` has them
     rating_vectors: np.ndarray | None  # x and μ, in standard deviations from the mean rating
+    repeats: Repeats | None
 
     @classmethod
     def of(cls, model: FittedModel, rehearsed_share: float = 1.0) -> Self:
@@ -80,10 +91,15 @@ class Signals:
         traits, rating_vectors = {"count": _logarithm(data.catalog.counts * rehearsed_share)}, None
         if stats.timed:
             traits["chart"] = np.log(chart / (chart.max() or 1) + F32(_CHART_FLOOR))
-            trends = model[Trends]
+            trends, signed_in = (
+                model[Trends],
+                stats.ratings / (stats.ratings + stats.guests),
+            )  # a rehearsal has no guests
             for half_life, counts in zip(trends.half_lives, trends.counts.T, strict=True):
-                traits[f"trend {half_life:g}"] = _logarithm(counts * rehearsed_share)
+                traits[f"trend {half_life:g}"] = _logarithm(counts * rehearsed_share * signed_in)
             traits["age"] = _logarithm(100 * trends.ages)
+        if stats.events:
+            traits["mean weight"] = np.log(data.item_means(DAMPING) / stats.mean).astype(F32)
         if not stats.implicit:
             rating = model[Rating]
             traits["mean rating"] = ((data.item_means(DAMPING) - stats.mean) / stats.deviation).astype(F32)
@@ -99,12 +115,13 @@ class Signals:
             by_chart,
             noted_times,
             rating_vectors,
+            model[Repeats] if learns_repeats(model) else None,
         )
 
     @property
     def personal(self) -> list[Signal]:
         """Those that the data allows."""
-        views = ["all", "rare", *["last", "recent"] * self.stats.ordered]
+        views = ["all", "rare", *["last", "recent"] * self.stats.ordered, *["strong"] * self.stats.events]
         return [signal for signal in SIGNALS if signal.relation in self.relations and signal.view in views]
 
 
@@ -131,8 +148,8 @@ def _relations(model: FittedModel) -> dict[str, Relation]:
             "after": Links.of(transitions.after, counts),
             "smooth after": Factors.of(sources, targets, counts),
         }
-    if model[Features].features:
-        relations["content"] = SharedContent.of(model[Features].sparse)
+    if (content := similarity_vectors(model)).nnz:
+        relations["content"] = SharedContent(content)
     return relations
 
 

@@ -8,8 +8,10 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import History
+from recsys_spark.data.netting import STRONG
 from recsys_spark.data.timeline import Timeline
 from recsys_spark.kernels.arrays import F32, entry_places, keep_entries, row_of_entry, with_data
+from recsys_spark.kernels.ranking import contains
 
 _LATEST_EVENTS = 1000  # that are looked at, which bounds what one user can cost
 _REACH = {"last": 0.7, "recent": 4.0}  # the number of later events that shrinks a weight by e
@@ -41,9 +43,16 @@ class Views:
                     picked & (later_picks < _REACHES_KEPT * reach)
                 )
 
+        if stats.events:
+            every = history.events()
+            strong = every.only(every.values.data >= F32(STRONG)).values
+            by_name["strong"] = looked_at & contains(strong, events.users, events.items)
+
         weights, totals = {}, {}
         for name, by_event in by_name.items():
             view = keep_entries(with_data(events.values, by_event.astype(F32)), by_event > 0)
+            if name == "disliked" and stats.implicit:
+                view = history.disliked
             totals[name] = view @ np.ones(view.shape[1], F32)
             weights[name] = with_data(view, view.data / np.repeat(totals[name], np.diff(view.indptr)))
         last_times = np.full(len(history), np.nan)

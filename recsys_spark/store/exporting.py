@@ -40,6 +40,8 @@ def export(model: FittedModel) -> tuple[Description, dict[str, Table[Any]]]:
     """Starts no work."""
     data, implicit = model.data, model.data.stats.implicit
     by_item: dict[str, dict[str, Any]] = {"catalog": {"count": data.catalog.counts, "mean": data.catalog.means}}
+    if data.catalog.listed is not None:
+        by_item["catalog"]["listed"] = data.catalog.listed
     if data.catalog.table is not None:
         by_item["item_table"] = dict(given_items(data))
     tables, layouts = (

@@ -22,7 +22,11 @@ def _keys(stats: Statistics) -> list[str]:
 
 def types(stats: Statistics) -> dict[str, pa.DataType]:
     of_events = {"ratings": SPARSE_ROW} | dict.fromkeys(_keys(stats), pa.list_(pa.float64()))
-    repeats = {_EARLIER + name: kind for name, kind in of_events.items()} if stats.implicit and stats.ordered else {}
+    repeats = (
+        {_EARLIER + name: kind for name, kind in of_events.items()}
+        if stats.implicit and (stats.ordered or stats.events)
+        else {}
+    )
     return {"ratings": SPARSE_ROW, "seen": SPARSE_ROW} | of_events | repeats
 
 

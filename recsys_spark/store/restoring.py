@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source
@@ -33,7 +34,8 @@ def restore_items(description: Description, tables: Tables) -> tuple[Catalog, di
     for name, table in held.items():
         _require_same_ids(name, table["item_id"], stats["item_id"])
     given = held["item_table"].drop_columns("item_id") if "item_table" in held else None
-    catalog = Catalog(ids.as_text(stats["item_id"]), stats["count"].to_numpy(), stats["mean"].to_numpy(), given)
+    listed = np.asarray(stats["listed"]) if "listed" in stats.column_names else None
+    catalog = Catalog(ids.as_text(stats["item_id"]), stats["count"].to_numpy(), stats["mean"].to_numpy(), given, listed)
 
     kinds, components = {kind.name: kind for kind in _component_kinds()}, {}
     for name, layout in description.parts.items():
@@ -70,7 +72,7 @@ def restore(description: Description, tables: Tables, runtime: Runtime, settings
 def _component_kinds() -> Iterator[type[Component]]:
     for name in METHOD_NAMES:
         method_named(name)  # importing a method defines the components that it needs
-    return iter(Component.__subclasses__())
+    return iter(Component.kinds)
 
 
 def _in_text_order(table: pa.Table, column: str) -> pa.Table:

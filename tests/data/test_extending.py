@@ -7,7 +7,7 @@ from recsys_spark.data.cleaning import ReadRows
 from recsys_spark.data.extending import extend, without_counted
 from recsys_spark.data.history import UserBlock
 from recsys_spark.data.interactions import IdColumn, Interactions
-from recsys_spark.data.merging import ONLY_SEEN, merge
+from recsys_spark.data.merging import ONLY_SEEN, Merging, merge
 
 CATALOG = pa.array(list("bcd"))
 
@@ -28,7 +28,7 @@ def rows_of(entries):
 
 
 def history_of(entries):
-    return merge(rows_of(entries), add=False)[0].numbered(CATALOG, timed=True, positioned=False)
+    return merge(rows_of(entries), Merging(False))[0].numbered(CATALOG, timed=True, positioned=False)
 
 
 def rated(entries):
@@ -50,7 +50,7 @@ def test_extending_equals_updating_a_dictionary(old, new, add):
         elif not time < old_time:
             expected[pair] = value, time
 
-    extended = extend(history_of(old), merge(rows_of(new), add=add)[0], CATALOG, add=add)
+    extended = extend(history_of(old), merge(rows_of(new), Merging(add))[0], CATALOG, Merging(add))
 
     history = extended.history
     found = zip(pairs_in(history, history.ratings), history.ratings.data, history.times, strict=True)

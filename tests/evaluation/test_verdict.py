@@ -68,11 +68,14 @@ def test_our_own_lists_given_back_score_the_same_in_any_order_and_numbering():
     assert "cannot be told apart from the `given` lists" in verdict(result, "auto", 10)
 
 
-def test_given_lists_get_credit_for_items_that_we_never_saw_but_only_once(caplog):
+def test_given_lists_get_credit_for_items_that_we_never_saw_but_only_once():
     test = pd.DataFrame({"user_id": [1, 1, 2], "item_id": [998, 999, 999], "rating": 5.0})
-    _, result = compared({"user_id": [1, 1, 1, 1], "rank": [1, 2, 3, 4], "item_id": [999, 999, 998, 1]}, test)
+    _, result = compared({"user_id": [1] * 5, "rank": range(5), "item_id": [999, 999, 998, 1234, 1]}, test)
     assert result.figures["given"][0].ndcg == pytest.approx((1 + 1 / 2) / (1 + 1 / np.log2(3)) / 2)
-    assert "lack 1 of the 2 held-out users" in caplog.text
+    said = verdict(result, "auto", 10)
+    assert all(
+        caveat in said for caveat in ("lack 1 of the 2 held-out", "4.0 items on average", "25% of their entries")
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,8 @@ def test_given_lists_get_credit_for_items_that_we_never_saw_but_only_once(caplog
     [
         (ORACLE.assign(rank=1), "rank 1 twice"),
         (ORACLE.assign(rank="top"), "has the rank 'top'"),
-        (ORACLE.assign(rank=np.nan), "Give every row a number"),
+        (ORACLE.assign(rank=np.nan), "has no rank"),
+        (ORACLE.assign(rank=1 / (ORACLE["rank"] + 2)), "a score is no rank"),
         (ORACLE.assign(user_id=ORACLE.user_id + 9000), "None of the .* held-out user"),
         (ORACLE.assign(item_id=ORACLE.item_id + 9000), "share no item_id"),
         (ORACLE[:0], "None of the .* held-out user"),

@@ -59,7 +59,7 @@ def test_positions_bring_the_next_episode_first(times):
 
     # Rows that are folded in come last, whether or not they say so.
     unseen = next(show for show in range(0, 120, 10) if show not in set(log.item_id[log.user_id == 0]))
-    for new in ({"position": [100]}, {}):
+    for new in ({"position": [100]}, {}, *[{"position": [0]}] * (times is None)):
         folded = fold_in(model, {"user_id": [0], "item_id": [unseen]} | new | ({"timestamp": [times]} if times else {}))
         assert lists(folded, [0]).item_id[0] == unseen + 1
 

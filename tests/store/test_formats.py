@@ -26,7 +26,7 @@ def test_a_stored_model_of_each_released_format_opens_whole(spark, fixture, monk
             assert by_user(ordered(table), "rank") == by_user(before, "rank")
             assert len(table.merge(before, on=["user_id", "item_id"])) > len(table) / 3
             expected = expected.query("method != 'auto'")
-        for kind in Component.__subclasses__():
+        for kind in Component.kinds:
             if kind.name in parts or (has_ranker and kind.is_stored):
                 monkeypatch.setattr(kind, "fit", lambda *_, name=kind.name: pytest.fail(f"{name} was trained again"))
         for method, rows in expected.groupby("method"):
