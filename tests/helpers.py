@@ -16,6 +16,7 @@ from recsys_spark.components.model import Training
 from recsys_spark.components.warm_start import warm_start
 from recsys_spark.config import loading
 from recsys_spark.demo.movies import MovieWorld
+from recsys_spark.io.names import matched
 from recsys_spark.lists import neighbors, predictions, recommendations
 from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
@@ -86,9 +87,18 @@ def changed(model, settings):
     return trained(replace(model, settings=training.changed(model.settings, model.components, settings)))
 
 
+def with_items(model, items):
+    return trained(training.with_items(model, arrow(items), Training()))
+
+
 def lists(model, users=None, **rule_tables):
-    rules = Rules.of(model, {name: arrow(table) for name, table in rule_tables.items()})
-    return ordered(recommendations.recommend(model, rules, users and arrow({"user_id": users})).recommendations)
+    """`users` has their ids, or is a frame with the columns of `rules.match` too."""
+    if isinstance(users, pd.DataFrame):
+        users = users.rename(columns={name: matched(place) for place, name in enumerate(model.settings.rules.match)})
+    elif users is not None:
+        users = {"user_id": users}
+    tables = {name: arrow(table) for name, table in (rule_tables | {"users": users}).items() if table is not None}
+    return ordered(recommendations.recommend(model, Rules.of(model, tables), tables.get("users")).recommendations)
 
 
 def predict(model, pairs):

@@ -14,8 +14,8 @@ from recsys_spark.kernels.pairs import as_matrix, dense_product
 from recsys_spark.kernels.topn import top_n
 
 _SEARCHED = 20_000  # the most rated items
-_LINKS_IN_ALL, _FEWEST_LINKS, MOST_LINKS = 5_000_000, 10, 200
-SHARPNESS = 2  # the power of the cosine
+_LINKS_IN_ALL, _FEWEST_LINKS, _MOST_LINKS = 2_000_000, 10, 1000
+_SHARPNESS = 2  # the power of the cosine
 _LEAST_COSINE = 0.01
 
 
@@ -37,7 +37,7 @@ class NewItemLinks(Component):
         is_new = (catalog.counts == 0) & (np.diff(vectors.indptr) > 0)
         if not is_new.any():
             return model.with_component(cls(csr_matrix((len(catalog), len(catalog)), dtype=F32)))
-        kept = int(np.clip(_LINKS_IN_ALL // is_new.sum(), _FEWEST_LINKS, MOST_LINKS))
+        kept = int(np.clip(_LINKS_IN_ALL // is_new.sum(), _FEWEST_LINKS, _MOST_LINKS))
         task = partial(_link, vectors, is_new, catalog.most_rated(_SEARCHED), kept, runtime.blocks)
         return model.with_component(cls(assembled(runtime.numbers().map(task))))
 
@@ -55,5 +55,5 @@ def _link(
     found = [ItemRows(old, csr_matrix((len(old), size), dtype=F32))]
     for batch in batches(len(new), len(rated)):
         nearest = top_n(dense_product(vectors[new[batch]], by_feature), kept, rated, floor=_LEAST_COSINE)
-        found.append(ItemRows(new[batch], as_matrix(nearest, size).power(SHARPNESS)))
+        found.append(ItemRows(new[batch], as_matrix(nearest, size).power(_SHARPNESS)))
     return found

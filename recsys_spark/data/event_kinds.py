@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_spark.data import ids
-from recsys_spark.data.netting import DISLIKE
+from recsys_spark.data.netting import DISLIKE, value_of
 from recsys_spark.errors import InputError
 from recsys_spark.io.names import listed, plain
 from recsys_spark.progress import log
@@ -58,7 +58,7 @@ def event_values(
 ) -> tuple[np.ndarray, Counter[str]]:
     """Each row's value, which is NaN if its kind is ignored, and the rows of each kind.
 
-    A quantity multiplies purchases and refunds only, so that several of a thing in a cart are no purchase.
+    Only purchases and refunds have a quantity, so that several of a thing in a cart are no purchase.
     """
     distinct, place = ids.distinct(kinds)
     if len(distinct) > _MOST_KINDS:
@@ -75,7 +75,7 @@ def event_values(
     if quantities is not None:
         amounts = np.nan_to_num(quantities, nan=1.0)
         values = np.where(is_refund[place], -np.abs(amounts), values)
-        values = values * np.where(((family == "purchase") & (weights > 0))[place], amounts, 1)
+        values = np.where(((family == "purchase") & (weights > 0))[place], value_of(amounts), values)
     return values, Counter(dict(zip(names, np.bincount(place, minlength=len(names)).tolist(), strict=True)))
 
 

@@ -12,7 +12,7 @@ from recsys_spark.data import ids
 from recsys_spark.data.events import Events
 from recsys_spark.data.history import History
 from recsys_spark.data.interactions import Interactions
-from recsys_spark.data.netting import net
+from recsys_spark.data.netting import net, units_of, value_of
 from recsys_spark.kernels.arrays import F32, offsets_of, with_columns
 from recsys_spark.kernels.fields import each_field
 
@@ -22,7 +22,7 @@ ONLY_SEEN = np.nan  # the value of a loose row that is no rating
 @dataclass(frozen=True)
 class Merging:
     adds_up: bool  # whether repeats do, as clicks and counts; then a negative value is a refund or a dislike
-    keeps_events: bool = False  # whether repeats stay apart in `earlier` even if nothing orders them
+    events: bool = False  # whether the values come from kinds of event, which stay apart even if nothing orders them
     netted: bool = True
 
 
@@ -97,7 +97,7 @@ def history_of(user_ids: pa.Array, width: int, rows: PairRows, merging: Merging)
     """
     shape, disliked = (len(user_ids), width), np.empty(0, np.int64)
     if merging.adds_up and (rows.values < 0).any():
-        rows, disliked = _netted(rows)
+        rows, disliked = _netted(rows, merging)
     only_seen, order = np.isnan(rows.values), _sorting_order(rows.pairs, shape[0] * shape[1])
     if only_seen.any():
         order = order[~only_seen[order]]
@@ -107,19 +107,20 @@ def history_of(user_ids: pa.Array, width: int, rows: PairRows, merging: Merging)
     return history, latest.values
 
 
-def _netted(rows: PairRows) -> tuple[PairRows, np.ndarray]:
+def _netted(rows: PairRows, merging: Merging) -> tuple[PairRows, np.ndarray]:
     """Without refunds and dislikes, and the pairs that count against. The rows of a closed pair become ONLY_SEEN."""
     affected = np.isin(rows.pairs, rows.pairs[rows.values < 0]) & ~np.isnan(rows.values)
     some = rows.take(affected)
     keys = [np.nan_to_num(key, nan=-np.inf) for key in (some.positions, some.times) if key is not None]
     some = some.take(np.lexsort((-some.values, *keys, some.pairs)))  # within a moment, the negative ones come last
-    outcome, times = net(some.pairs, some.values), some.times
+    outcome, times = net(some.pairs, units_of(some.values) if merging.events else some.values), some.times
     if times is not None:
         # A pair's last pick takes the time of a later refund, so that a fold-in knows that refund to be counted.
         picks = np.flatnonzero(outcome.values > 0)
         last_picks = picks[np.diff(some.pairs[picks], append=-1) != 0]
         times[last_picks] = times[np.searchsorted(some.pairs, some.pairs[last_picks], side="right") - 1]
-    some = replace(some, values=np.where(outcome.values > 0, outcome.values, ONLY_SEEN))
+    left = value_of(outcome.values) if merging.events else outcome.values
+    some = replace(some, values=np.where(left > 0, left, ONLY_SEEN))
     return PairRows.joined(rows.take(~affected), some), some.pairs[outcome.disliked]
 
 
@@ -141,7 +142,7 @@ def _without_repeats(rows: PairRows, merging: Merging) -> tuple[PairRows, PairRo
     times, positions = last_of(rows.times), last_of(rows.positions)
     if merging.adds_up:
         merged = PairRows(rows.pairs[first], np.add.reduceat(rows.values.astype(np.float64), first), times, positions)
-        if times is None and positions is None and not merging.keeps_events:
+        if times is None and positions is None and not merging.events:
             return merged, None
         is_other, latest = np.ones(len(rows.pairs), bool), np.flatnonzero(is_latest)
         is_other[latest[np.diff(rows.pairs[latest], prepend=-1) != 0]] = False

@@ -7,6 +7,16 @@ import numpy as np
 DISLIKE = -np.inf  # the value of such an event
 STRONG = 0.8  # an event from here up, such as a like or a purchase, is more than a look
 _ROUNDING = 1e-5
+_FURTHER_UNIT = 1 / 256
+
+
+def value_of(units: np.ndarray) -> np.ndarray:
+    """Of purchases in a log of events. A dozen say little more of taste than one, but refunds need the number."""
+    return np.asarray(np.minimum(units, 1) + np.maximum(units - 1, 0) * _FURTHER_UNIT)
+
+
+def units_of(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.minimum(values, 1) + np.maximum(values - 1, 0) / _FURTHER_UNIT)
 
 
 @dataclass(frozen=True)

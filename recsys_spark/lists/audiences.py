@@ -31,8 +31,8 @@ from recsys_spark.lists.recipients import Recipients, recipients_of
 from recsys_spark.lists.rules import ItemRules, Rules, listed_items
 from recsys_spark.progress import log
 
-ACTIVITY_SHARE = 0.3  # of a score comes from picking anything at all
-RECENT_SHARE, _HALF_LIFE = 0.3, 0.1  # of a pick's weight fades, with this half-life in shares of the log
+_ACTIVITY_SHARE = 0.4  # of a score comes from picking anything at all
+_RECENT_SHARE, _HALF_LIFE = 0.3, 0.1  # of a pick's weight fades, with this half-life in shares of the log
 _USERS_AT_ONCE = 100_000
 
 
@@ -103,7 +103,7 @@ def _pick_weights(search: _Search, history: History) -> csr_matrix:
     weights = np.full(len(picks), stats.raters / stats.ratings)
     if search.noted_times and picks.times is not None:
         faded = np.exp2(ages_of(picks.times, search.noted_times) / -_HALF_LIFE) * np.log(2) / _HALF_LIFE
-        weights *= 1 - RECENT_SHARE + RECENT_SHARE * faded
+        weights *= 1 - _RECENT_SHARE + _RECENT_SHARE * faded
     return with_data(picks.values, weights.astype(F32))
 
 
@@ -115,8 +115,8 @@ def _best_of_block(search: _Search, blocks: int, recipients: Recipients) -> Addr
         places = np.flatnonzero(limits.allowed[search.items])
         for batch in batches(len(places), len(users)):
             items = search.items[places[batch]]
-            scores = dense_product(search.leads[places[batch]] * F32(1 - ACTIVITY_SHARE), by_item)
-            scores += F32(ACTIVITY_SHARE) * activity
+            scores = dense_product(search.leads[places[batch]] * F32(1 - _ACTIVITY_SHARE), by_item)
+            scores += F32(_ACTIVITY_SHARE) * activity
             if only is not None:
                 scores *= only[items].toarray() > 0
             best = best_positive(scores, min(search.n, len(users)), Limits(everyone, excluded[items]))

@@ -124,7 +124,7 @@ class Lister:
         """
         best = np.full((*top.items.shape, _REASONS), NONE, np.int32)
         explained = (top.items != NONE) & (top.sources != source_code(self.fallback.source))
-        rows = np.flatnonzero(explained.any(axis=1))
+        rows = np.intersect1d(np.flatnonzero(explained.any(axis=1)), users.known_rows)
         users, listed = users[rows], top.only(explained).for_rows(rows)
         ratings, may_explain = users.ratings, ~self.stats.is_disliked(users.ratings.data)
         for place, credits in enumerate(self._credits(users, listed)):

@@ -79,7 +79,7 @@ class Signals:
     item_traits: dict[str, np.ndarray]
     rarity: np.ndarray
     chart: np.ndarray  # each item's popularity now
-    by_chart: np.ndarray  # the item numbers in that order
+    by_chart: np.ndarray  # the numbers of the items that have any, in that order
     noted_times: list[float] | None  # as `Trends` has them
     rating_vectors: np.ndarray | None  # x and μ, in standard deviations from the mean rating
     repeats: Repeats | None
@@ -104,7 +104,8 @@ class Signals:
             rating = model[Rating]
             traits["mean rating"] = ((data.item_means(DAMPING) - stats.mean) / stats.deviation).astype(F32)
             rating_vectors = (np.column_stack([rating.factors, rating.mean - stats.mean]) / stats.deviation).astype(F32)
-        by_chart = np.argsort(-chart, kind="stable").astype(np.int32)
+        # An item that nobody has picked is no candidate. In a rehearsal it would be one only because of a later pick.
+        by_chart = np.argsort(-chart, kind="stable")[: np.count_nonzero(chart)].astype(np.int32)
         noted_times = model[Trends].times if stats.timed else None
         return cls(
             stats,

@@ -4,8 +4,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from recsys_spark.blocks.frames import as_frame
 from recsys_spark.blocks.local import LocalRuntime
 from recsys_spark.blocks.spark import SparkRuntime
+from recsys_spark.blocks.table import Table
 from recsys_spark.config import loading
 from recsys_spark.methods.registry import METHOD_NAMES, method_named
 from recsys_spark.pipeline import training
@@ -21,9 +23,18 @@ class SparkRuntimeForArrow(SparkRuntime):
     """Takes the Arrow tables that the helpers make."""
 
     def deal(self, source, task):
-        return super().deal(
-            self.spark.createDataFrame(source.to_pandas()) if isinstance(source, pa.Table) else source, task
-        )
+        if isinstance(source, pa.Table):
+            source = as_frame(
+                self.spark,
+                Table.held({n: source[n].combine_chunks() for n in source.column_names}, _plain(source.schema)),
+            )
+        return super().deal(source, task)
+
+
+def _plain(schema):
+    return pa.schema(
+        [(field.name, pa.string() if pa.types.is_large_string(field.type) else field.type) for field in schema]
+    )
 
 
 def needs_of_all(model):

@@ -298,7 +298,7 @@ def test_learned_weights_favour_the_better_predictor():
 def test_mixing_two_lists():
     members = [fixed("collaborative", [9, 8, 7, 0, 0]), fixed("content", [9, 0, 0, 8, 7])]
     limits = Limits(np.ones(5, bool), scorers.csr_matrix((1, 5)))
-    picks = mixed.Mixed(members, np.ones(2)).shortlist(ONE_USER, 4, limits)
+    picks = mixed.Mixed(members, np.ones(2)).best(ONE_USER, 4, limits)
     assert picks.items.tolist() == [[0, 1, 3, 2]]
     assert [source_code(name) for name in ("collaborative", "collaborative", "content", "collaborative")] == list(
         picks.sources[0]
@@ -335,7 +335,7 @@ def test_credits_add_up_to_the_personal_part_of_the_score(method):
 
 
 def test_also_liked_equals_counting(model):
-    model = changed(model, {"also_liked": {"min_count": 3, "n": 4}, "rules.blocked_items": [7]})
+    model = changed(model, {"also_liked": {"min_count": 3, "n": 4, "rank_by": "lift"}, "rules.blocked_items": [7]})
     liked = {item: set(TABLE.index[column > 0]) for item, column in zip(TABLE.columns, LIKED.T, strict=True)}
     table = extra(model, "also_liked")
     for item, fans in liked.items():

@@ -5,6 +5,7 @@ import pytest
 
 from recsys_spark.components import holdout
 from recsys_spark.components.features import Features
+from recsys_spark.kernels.threads import one_blas_thread
 from recsys_spark.ranking import ranker, rehearsal
 from recsys_spark.ranking.cuts import cuts
 from recsys_spark.ranking.ranker import FIXED_WEIGHTS, Ranker
@@ -84,7 +85,8 @@ def test_the_judged_users_teach_nothing(model, monkeypatch):
     made = rehearsal.rehearse(model)
     lessons = [replace(one, hits=np.where(one.judges[:, None], ~one.hits, one.hits)) for one in made.lessons]
     monkeypatch.setattr(ranker, "rehearse", lambda _: replace(made, lessons=lessons))
-    other = Ranker._learned(model)
+    with one_blas_thread():
+        other = Ranker._learned(model)
     np.testing.assert_array_equal(other.network.hidden, model[Ranker].network.hidden)
     assert other.figures.ndcg != model[Ranker].figures.ndcg
 
