@@ -17,7 +17,7 @@ from recsys_spark.data.event_kinds import event_values
 from recsys_spark.data.interactions import IdColumn, Interactions
 from recsys_spark.data.rejects import RejectCount, Rejects
 from recsys_spark.data.spread import Spread
-from recsys_spark.data.visits import NO_BASKET, guest_ids
+from recsys_spark.data.visits import NO_BASKET, with_guest_ids
 from recsys_spark.errors import InputError
 from recsys_spark.io import parsing
 from recsys_spark.io.names import PROBLEM
@@ -58,14 +58,12 @@ def reads_events(columns: list[str], settings: Settings) -> bool:
 
 def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[Interactions | Rejects], ChunkSummary]:
     """`table` has user_id and item_id, and may have the other standard columns and a reader's PROBLEM."""
-    read, values, faults = len(table), None, row_faults(table, "ratings")
-    are_guests = faults.pop("missing user_id") if settings.events.guests else None
-    has_events, amount = (
-        reads_events(table.column_names, settings),
-        "count" if "count" in table.column_names else "rating",
-    )
-    if amount in table.column_names:
-        values, unreadable = _numbers(table[amount], settings, counts=settings.feedback == "implicit" or has_events)
+    read, faults, has_events = len(table), row_faults(table, "ratings"), reads_events(table.column_names, settings)
+    are_guests = faults.pop("missing user_id") if settings.events.guests else np.zeros(read, bool)
+    amounts = next((table[name] for name in ("count", "rating") if name in table.column_names), None)
+    values = None
+    if amounts is not None:
+        values, unreadable = _numbers(amounts, settings, counts=settings.feedback == "implicit" or has_events)
         faults |= {"rating is not a number": unreadable, "missing rating": np.isnan(values) & (not has_events)}
         faults["infinite rating"] = (values > _LARGEST_RATING) | (values < -_LARGEST_RATING)
     if has_events:
@@ -77,18 +75,10 @@ def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[
     if "position" in table.column_names:
         positions, faults["position is not a number"] = _numbers(table["position"], settings, counts=True)
 
-    usable, rejects, counts = np.ones(read, bool), [], []
-    for reason, faulty in faults.items():
-        if (faulty := faulty & usable).any():
-            usable &= ~faulty
-            bad = table.filter(faulty)
-            rejects.append(Rejects.of(bad["user_id"], bad["item_id"], None if values is None else bad[amount], reason))
-            counts.append(rejects[-1].counted(bad["timestamp"] if reason == "unreadable time" else None))
+    usable, rejects, counts = _set_aside(table, amounts, faults)
     baskets = _basket_keys(table["basket"]) if "basket" in table.column_names else None
-    if are_guests is not None and are_guests.any():
-        stand_ins = guest_ids(None if baskets is None else table["basket"], table["item_id"])
-        user_ids = pc.if_else(are_guests, stand_ins, ids.as_text(table["user_id"]))
-        table = table.set_column(table.column_names.index("user_id"), "user_id", user_ids)
+    if are_guests.any():
+        table = with_guest_ids(table, are_guests)
     kinds = None
     if has_events:
         quantities, values = values, np.full(read, np.nan)
@@ -104,6 +94,22 @@ def screen(settings: Settings, blocks: int, table: pa.Table) -> tuple[Addressed[
     spread = None if rows.values is None or has_events else Spread.of(rows.values)
     pieces: Addressed[Interactions | Rejects] = chain(rows.by_block(blocks), ((0, group) for group in rejects))
     return pieces, ChunkSummary(read, spread, _time_summary(table, rows), counts, kinds)
+
+
+def _set_aside(
+    table: pa.Table, amounts: pa.ChunkedArray | None, faults: dict[str, np.ndarray]
+) -> tuple[np.ndarray, list[Rejects], list[RejectCount]]:
+    """Which rows are usable, and the others by their first fault."""
+    usable, rejects, counts = np.ones(len(table), bool), [], []
+    for reason, faulty in faults.items():
+        if (faulty := faulty & usable).any():
+            usable &= ~faulty
+            bad = table.filter(faulty)
+            rejects.append(
+                Rejects.of(bad["user_id"], bad["item_id"], None if amounts is None else amounts.filter(faulty), reason)
+            )
+            counts.append(rejects[-1].counted(bad["timestamp"] if reason == "unreadable time" else None))
+    return usable, rejects, counts
 
 
 def _basket_keys(column: pa.ChunkedArray) -> np.ndarray:

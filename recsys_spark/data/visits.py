@@ -37,9 +37,10 @@ def is_guest(rows: Interactions) -> np.ndarray:
     return np.asarray(np.asarray(pc.starts_with(rows.users.ids, GUEST))[rows.users.places])
 
 
-def guest_ids(baskets: pa.ChunkedArray | None, items: pa.ChunkedArray) -> pa.Array:
-    spread_by = ids.as_text(items) if baskets is None else pc.coalesce(ids.as_text(baskets), ids.as_text(items))
-    return pc.binary_join_element_wise(GUEST, spread_by.fill_null(""), "")
+def with_guest_ids(table: pa.Table, are_guests: np.ndarray) -> pa.Table:
+    spread_by = pc.coalesce(*(ids.as_text(table[name]) for name in ("basket", "item_id") if name in table.column_names))
+    user_ids = pc.if_else(are_guests, pc.binary_join_element_wise(GUEST, spread_by, ""), ids.as_text(table["user_id"]))
+    return table.set_column(table.column_names.index("user_id"), "user_id", user_ids)
 
 
 def visits_of(picks: Interactions) -> Visits:

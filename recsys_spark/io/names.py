@@ -70,7 +70,7 @@ def candidates(names: Sequence[str], role: str, table: str, settings: Settings) 
     if chosen == "" or (role == "basket" and not chosen):
         return []
     if role == "count" and (
-        settings.columns.rating is not None
+        settings.columns.rating
         or not candidates(names, "event", table, settings)
         or candidates(names, "rating", table, settings)
     ):

@@ -18,7 +18,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.lists.matching import route_segments
 
 _MOST_UNLISTED = 0.5  # of the ratings
-_DAY = 86_400
+_DAY, _EARLIEST_DATE = 86_400, 1e8  # in seconds; smaller times are day numbers or the like
 
 ItemFilter = Callable[[Dataset, str], np.ndarray]  # which items meet a SQL condition
 
@@ -114,8 +114,8 @@ def _offered(catalog: Catalog, unlisted_items: str) -> np.ndarray:
 def _hidden_since(data: Dataset, days: float | None) -> float | None:
     if days is None:
         return None
-    if data.stats.latest_time is None:
-        raise InputError("rules.hide_seen_days needs the times of the ratings. Train with a timestamp column.")
+    if data.stats.latest_time is None or data.stats.latest_time < _EARLIEST_DATE:
+        raise InputError("rules.hide_seen_days needs the times of the ratings. Train with a timestamp column of dates.")
     return data.stats.latest_time - days * _DAY
 
 

@@ -39,9 +39,8 @@ class Views:
             end_of_user = np.repeat(events.values.indptr[1:], np.diff(events.values.indptr))
             later_picks = picks_before[end_of_user] - picks_before[end_of_user - timeline.later]
             for name, reach in _REACH.items():
-                by_name[name] = np.exp(later_picks.astype(F32) / F32(-reach)) * (
-                    picked & (later_picks < _REACHES_KEPT * reach)
-                )
+                is_near = picked & (later_picks < _REACHES_KEPT * reach)
+                by_name[name] = np.exp(later_picks.astype(F32) / F32(-reach)) * is_near
 
         if stats.events:
             every = history.events()
