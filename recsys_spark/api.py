@@ -175,11 +175,11 @@ class RecommenderModel:
         model, rules, _ = self._with_rules(extra.needs, [settings or {}], {}, users, items)
         return self._answer(extra.make(model, rules))
 
-    def fold_in(self, ratings: DataFrame) -> "RecommenderModel":
-        """A model that also knows these ratings and their users."""
+    def fold_in(self, ratings: DataFrame, items: DataFrame | None = None) -> "RecommenderModel":
+        """A model that also knows these ratings and their users. `items` is today's item table."""
         with _hiding_secrets(self.settings), explained():
             model, tables = self._ready(training.needs, self.settings, ratings=ratings)
-            folded = fold_in(model, tables["ratings"])
+            folded = fold_in(self._with_items(model, items, training.needs), tables["ratings"])
         return RecommenderModel(self._spark, folded.trained(training.needs, Training(stages_on(self._spark))))
 
     def close(self) -> None:
@@ -216,10 +216,17 @@ class RecommenderModel:
         settings = training.changed(self.settings, self._model.components, *changes)
         rule_tables = _rule_tables(self._spark, settings, rule_tables)
         model, tables = self._ready(needs, settings, **rule_tables, **({} if users is None else {"users": users}))
-        if items is not None:
-            now = Training(stages_on(self._spark))
-            model = training.with_items(model, columns.standard(items, "items", settings), now).trained(needs, now)
+        model = self._with_items(model, items, needs)
         return model, rules_of(self._spark, model, tables), tables.get("users")
+
+    def _with_items(
+        self, model: FittedModel, items: DataFrame | None, needs: Callable[[FittedModel], Needs]
+    ) -> FittedModel:
+        now, table = (
+            Training(stages_on(self._spark)),
+            None if items is None else columns.standard(items, "items", model.settings),
+        )
+        return training.with_items(model, table, now).trained(needs, now)
 
     def _ready(
         self, needs: Callable[[FittedModel], Needs], settings: Settings, **frames: DataFrame

@@ -108,7 +108,7 @@ def summary(verdict: "Verdict") -> str:
     lines.append(f"From {data.ratings:,} {data.feedback} ratings by {data.users:,} users of {data.items:,} items.")
     if data.seen:
         why = "only seen, refunded or disliked" if data.feedback == "implicit" else "seen but not rated"
-        lines.append(f"{data.seen:,} more pairs were {why}: they are hidden from lists.")
+        lines.append(f"{data.seen:,} more pairs were {why}: they count as seen, and as no pick.")
     lines += [f"  {kind}" for kind in data.events]
     if data.guests:
         lines.append(f"{data.guests:,} rows are guests': they count toward trends and baskets.")

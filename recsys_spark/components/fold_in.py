@@ -49,6 +49,9 @@ def fold_in(model: FittedModel, ratings: Source) -> FittedModel:
     both = model.users.zip(cleaned.blocks.map(attrgetter("kept")))
     folded, block_counts = both.map(partial(_fold_in, solvers, stats, catalog)).keep(itemgetter(1))
     counts = total(block_counts)
+    if not counts.known_pairs and not counts.unknown_pairs:
+        log.warning("The new ratings are all guests' or of ignored kinds, so nothing changes")
+        return model
     if not counts.known_pairs:
         raise InputError(
             f"The model knows none of the items in the new ratings: its ids are like {catalog[0].as_py()!r}. "

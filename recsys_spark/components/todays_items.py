@@ -1,16 +1,12 @@
-"""Today's item table in place of a trained model's own: stock, withdrawals and new items, without retraining.
-
-New items take the numbers after all others, so that no trained array has to move. Such a model is never saved.
-"""
+"""Today's item table in place of a trained model's own: stock, withdrawals and new items, without retraining."""
 
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_matrix
+import pyarrow.compute as pc
 
 from recsys_spark.components.content import ContentRegressions
 from recsys_spark.components.features import Features
@@ -24,7 +20,7 @@ from recsys_spark.data.dataset import Catalog
 from recsys_spark.data.history import UserBlock
 from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.items import ItemTable
-from recsys_spark.kernels.arrays import padded
+from recsys_spark.kernels.arrays import spread_rows, with_columns
 
 _FROM_CONTENT = (Features, NewItemLinks, ContentRegressions, DistanceWeights)  # these are made again
 
@@ -32,41 +28,38 @@ _FROM_CONTENT = (Features, NewItemLinks, ContentRegressions, DistanceWeights)  #
 def with_todays_items(model: FittedModel, items: ItemTable, training: Training) -> FittedModel:
     old = model.data.catalog
     stats = replace(model.data.stats, item_kind=items.match(model.data.stats.item_kind, old.ids))
-    item_ids = pa.concat_arrays([old.ids, items.ids.filter(ids.numbers_in(items.ids, old.ids) == UNKNOWN)])
-    size, listed = len(item_ids), ids.numbers_in(item_ids, items.ids) != UNKNOWN
-    means = np.append(old.means, np.full(size - len(old), np.nan))
-    catalog = Catalog(item_ids, padded(old.counts, size), means, items.aligned(item_ids), listed)
+    item_ids, (place, _) = ids.unite([old.ids, items.ids])
+    size, old_number = len(item_ids), ids.numbers_in(item_ids, old.ids)
+    counts, means = spread_rows(old.counts, place, size), np.append(old.means, np.nan)[old_number]
+    catalog = Catalog(item_ids, counts, means, items.aligned(item_ids), ids.numbers_in(item_ids, items.ids) != UNKNOWN)
 
     remade = [kind.name for kind in _FROM_CONTENT]
-    kept = {
-        name: _grown(part, size) for name, part in model.components.items() if part.is_stored and name not in remade
-    }
-    users = model.users.map(partial(_widened, size))
-    model = replace(model, data=replace(model.data, catalog=catalog, stats=stats), users=users, components=kept)
+    kept = [part for part in model.components.values() if part.is_stored and part.name not in remade]
+    model = replace(
+        model,
+        data=replace(model.data, catalog=catalog, stats=stats),
+        users=model.users.map(partial(_renumbered_block, place, size)),
+        components={part.name: _renumbered(part, place, size) for part in kept},
+    )
     model = model.with_component(Features.of(_with_saved_content(catalog, old), size, model.settings))
     if model.has(Rating) and size > len(old):
         model = model.trained(lambda _: [NewItemLinks], training)
-        model = model.with_component(_rating_of_new_items(model[Rating], model[NewItemLinks], len(old)))
+        model = model.with_component(_rating_of_new_items(model[Rating], model[NewItemLinks], old_number == UNKNOWN))
     return model
 
 
-def _grown(component: Component, size: int) -> Component:
+def _renumbered(component: Component, place: np.ndarray, size: int) -> Component:
     stored = component.stored()
-
-    def grown(name: str, rows: Any) -> Any:
-        return padded(rows, size, size if name in component.item_by_item else None)
-
-    return component.from_stored(Stored({name: grown(name, rows) for name, rows in stored.items.items()}, stored.facts))
+    items = {name: spread_rows(rows, place, size) for name, rows in stored.items.items()}
+    items |= {name: with_columns(items[name], place, size) for name in component.item_by_item}
+    return component.from_stored(Stored(items, stored.facts))
 
 
-def _widened(size: int, block: UserBlock) -> UserBlock:
-    def wider(matrix: csr_matrix) -> csr_matrix:
-        return padded(matrix, matrix.shape[0], size)
-
+def _renumbered_block(place: np.ndarray, size: int, block: UserBlock) -> UserBlock:
     history, earlier = block.history, block.history.earlier
-    earlier = earlier and replace(earlier, values=wider(earlier.values))
-    history = replace(history, ratings=wider(history.ratings), seen=wider(history.seen), earlier=earlier)
-    return replace(block, history=history, visits=None)
+    ratings, seen = (with_columns(matrix, place, size) for matrix in (history.ratings, history.seen))
+    earlier = earlier and replace(earlier, values=with_columns(earlier.values, place, size))
+    return replace(block, history=replace(history, ratings=ratings, seen=seen, earlier=earlier), visits=None)
 
 
 def _with_saved_content(today: Catalog, saved: Catalog) -> pa.Table | None:
@@ -74,7 +67,7 @@ def _with_saved_content(today: Catalog, saved: Catalog) -> pa.Table | None:
     columns = {} if today.table is None else {name: today.table[name] for name in today.table.column_names}
     if saved.table is not None:
         number = np.arange(len(today))
-        before = saved.table.take(pa.array(number, mask=number >= len(saved)))
+        before = saved.table.take(pc.index_in(today.ids, value_set=saved.ids))
         for name in before.column_names:
             now = columns.setdefault(name, before[name])
             with suppress(pa.ArrowException):  # the column has changed its type
@@ -83,13 +76,13 @@ def _with_saved_content(today: Catalog, saved: Catalog) -> pa.Table | None:
     return pa.table(columns) if columns else None
 
 
-def _rating_of_new_items(rating: Rating, links: NewItemLinks, first_new: int) -> Rating:
+def _rating_of_new_items(rating: Rating, links: NewItemLinks, is_new: np.ndarray) -> Rating:
     """As in training, only the self-tuning model says more of an unrated item than the mean for new items."""
-    stored, new = rating.stored(), slice(first_new, None)
+    stored = rating.stored()
     items = {name: values.copy() for name, values in stored.items.items()}
-    items["mean"][new] = rating.new_item_mean
+    items["mean"][is_new] = rating.new_item_mean
     if isinstance(rating.learned, Posterior):
-        linked = first_new + np.flatnonzero(np.diff(links.weights.indptr)[new])
+        linked = is_new & (np.diff(links.weights.indptr) > 0)
         for values in items.values():
             values[linked] = links.carried_over(values)[linked]
     return rating.from_stored(Stored(items, stored.facts))

@@ -165,7 +165,7 @@ def _check_together(settings: Settings) -> None:
     if (rules.category_column is None) != (rules.max_per_category is None):
         raise InputError("Set both rules.category_column and rules.max_per_category, or neither.")
     if rules.allow_seen and rules.hide_seen_days:
-        raise InputError("rules.allow_seen allows seen items at once. Set either it or rules.hide_seen_days.")
+        raise InputError("rules.allow_seen allows seen items at once. For rules.hide_seen_days, set it to false.")
     if settings.columns.event and settings.feedback == "explicit":
         raise InputError("Kinds of event are implicit feedback. Set either columns.event or feedback = 'explicit'.")
     if settings.recommend.group_by and (

@@ -23,10 +23,13 @@ _USUAL = {
     "cart": (3, "addtocart addedtocart addcart cartadd atc basket addtobasket productadded checkout begincheckout"),
     "save": (3, "saved wishlist addtowishlist watchlist addtolist bookmark share shared download"),
     "like": (4, "likes liked favorite favourite fav love thumbsup upvote complete completed finish finished"),
-    "purchase": (5, "purchases purchased buy bought order ordered ordercompleted transaction sale paid rent"),
+    "purchase": (
+        5,
+        "purchases purchased buy bought order ordered orderplaced ordercompleted transaction sale paid rent",
+    ),
     "refund": (-5, "refunds refunded return returned cancel cancelled canceled cancellation orderrefunded"),
     "dislike": (-5, "dislikes disliked thumbsdown downvote hide notinterested"),
-    "impression": (0, "impressions shown"),
+    "impression": (0, "impressions shown viewitemlist"),
     "undo": (0, "removefromcart removecart productremoved unlike skip skipped pause"),
 }
 _FAMILY = {spelling: family for family, (_, others) in _USUAL.items() for spelling in (family, *others.split())}
@@ -83,6 +86,8 @@ def count_kinds(chunks: Iterable[Counter[str]], chosen: Mapping[str, float]) -> 
     """The most common first. Refuses a log in which many rows are of kinds that we do not know."""
     rows = sum(chunks, Counter())
     kinds = [KindCount(kind, rows[kind], weight_of(kind, chosen)) for kind in sorted(rows, key=lambda k: (-rows[k], k))]
+    if idle := [name for name in chosen if plain(name) not in {*_FAMILY, *map(plain, rows)}]:
+        log.warning("No event is of the kind %s, so its weight under events.weights has no effect", listed(idle))
     if unknown := [kind for kind in kinds if kind.weight is None]:
         ignored, names = sum(kind.rows for kind in unknown), listed([kind.kind for kind in unknown])
         example = f"events.weights.{plain(unknown[0].kind)[:40]} = 2"

@@ -81,11 +81,23 @@ def standard(frame: DataFrame, table: str, settings: Settings) -> DataFrame:
     chosen = [column.alias(STANDARD[role]) for role, column in checked.items()]
     if table == "items":
         chosen += _content(frame, others, taken=[STANDARD[role] for role in found])
+    if table == "allowed_items" and "user" not in found:
+        _mind_pooling(frame, found["item"], others)
     if table == "users":
         chosen += _matched(frame, list(settings.rules.match))
     if PROBLEM in frame.columns:
         chosen.append(sf.col(PROBLEM))
     return frame.select(chosen)
+
+
+def _mind_pooling(frame: DataFrame, item: str, others: list[str]) -> None:
+    """Users' own candidates must not be taken for one list for all, just because their column has an unusual name."""
+    suspects = [name for name in others if re.search("id$|user|customer|shopper|member|viewer", names.plain(name))]
+    if suspects and frame.groupBy(quoted(item)).count().where("count > 1").take(1):
+        raise InputError(
+            f"The allowed items repeat items, and have {listed(suspects)}. If these are each user's own candidates, "
+            "name that column user_id. If they are for everyone, drop it."
+        )
 
 
 def _matched(frame: DataFrame, wanted: list[str]) -> list[Column]:

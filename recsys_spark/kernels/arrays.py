@@ -47,12 +47,14 @@ def with_columns(matrix: csr_matrix, new_column: np.ndarray, width: int) -> csr_
     return csr_matrix((matrix.data, new_column[matrix.indices], matrix.indptr), shape=(matrix.shape[0], width))
 
 
-def padded(rows: Any, height: int, width: int | None = None) -> Any:
-    """An array or a sparse matrix with rows of zeros added, and a sparse matrix with columns too."""
+def spread_rows(rows: Any, places: np.ndarray, height: int) -> Any:
+    """An array or a sparse matrix with row r moved to places[r], which must rise, and zeros between."""
     if isinstance(rows, np.ndarray):
-        return np.concatenate([rows, np.zeros((height - len(rows), *rows.shape[1:]), rows.dtype)])
-    indptr = np.pad(rows.indptr, (0, height - rows.shape[0]), mode="edge")
-    return csr_matrix((rows.data, rows.indices, indptr), (height, width or rows.shape[1]))
+        spread = np.zeros((height, *rows.shape[1:]), rows.dtype)
+        spread[places] = rows
+        return spread
+    counts = spread_rows(np.diff(rows.indptr), places, height)
+    return csr_matrix((rows.data, rows.indices, offsets_of(counts)), (height, rows.shape[1]))
 
 
 def flip_negatives(bits: np.ndarray) -> np.ndarray:

@@ -82,6 +82,10 @@ def test_audiences_are_the_same_in_any_blocks_and_refuse_unknown_items():
         extra(changed(model, {"audiences.items": [10, 999]}), "audiences")
 
 
+def test_a_model_with_todays_items_can_be_saved(model):
+    pd.testing.assert_frame_equal(lists(reloaded(model)), lists(model), atol=1e-5)
+
+
 def test_events_of_todays_new_items_can_be_folded_in(model):
     first = LATER[:1].drop(columns=["rating"] * model.data.stats.implicit)
     table = lists(changed(fold_in(model, first), {"recommend.n": 200}), list(first.user_id))

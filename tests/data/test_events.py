@@ -169,6 +169,7 @@ def test_guests_count_toward_trends_and_nothing_else():
     with pytest.raises(InputError, match=r"events\.guests = true"):
         prepared(log)
     model, without = fit(log, {"events.guests": True}, blocks=3), fit(CLICKS)
+    assert fold_in(model, arrow(guests)) is model
     assert lists(model, [-1]).item_id[0] == rare != lists(without, [-1]).item_id[0]
     assert (model.data.stats.users, model.data.stats.guests, model.data.account.counts()["used"]) == (150, 80, len(log))
     assert_same_lists(*(lists(changed(m, {"recommend.method": "interest"})) for m in (model, without)), atol=1e-3)

@@ -82,6 +82,8 @@ def test_a_bad_rule_is_named(spark):
         ]:
             with pytest.raises(InputError, match=message):
                 model.recommend(settings={"rules": rule})
+        with pytest.raises(InputError, match="name that column user_id"):
+            model.recommend(allowed_items=spark.createDataFrame([(1, 5), (2, 5)], ["shopper_id", "item_id"]))
         assert {row.item_id for row in model.recommend(allowed_items=spark.createDataFrame(ITEMS[:2])).collect()} == {
             1,
             2,
