@@ -130,7 +130,7 @@ def listed_items(
         column = usable_rows(gather_rows(given, name), name)["item_id"]
         text, kind = ids.as_text(column), column.type
     data.stats.item_kind.joined(IdKind.of(kind, [ids.first_odd(text)]), "item_id", ("the ratings", name))
-    if all_must_be_known and len(unknown := text.filter(ids.numbers_in(text, data.catalog.ids) == UNKNOWN)):
+    if all_must_be_known and len(unknown := text.filter(pa.array(ids.numbers_in(text, data.catalog.ids) == UNKNOWN))):
         raise InputError(
             f"{name} has {unknown[0].as_py()[:60]!r}, which is in neither the ratings nor --items. Add it there."
         )

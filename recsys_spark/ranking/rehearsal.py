@@ -11,7 +11,9 @@ import numpy as np
 from recsys_spark.blocks.local import LocalBlocks, LocalRuntime
 from recsys_spark.components import holdout, implicit_als
 from recsys_spark.components.model import FittedModel, Training
-from recsys_spark.data.history import Users
+from recsys_spark.components.rating import is_self_tuning
+from recsys_spark.data.history import History, Users
+from recsys_spark.kernels.arrays import F32, with_data
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.ranking import contains
 from recsys_spark.kernels.topn import best_in_order
@@ -25,6 +27,7 @@ _MOST_USERS = 20_000  # over all cuts
 _FEWEST_CUTS, _RATINGS_IN_ALL_CUTS = 2, 1_500_000
 _CUTS, _CUTS_FOR_TRENDS, _RATINGS_FOR_TRENDS = 4, 8, 20_000  # each cut shows just one chart, so trends need many
 _JUDGING_SHARE = 0.15
+_SCALE_STEPS = 4096
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ class Rehearsal:
 
 def rehearse(model: FittedModel) -> Rehearsal:
     """The model must have its features."""
-    sample, stats = holdout.sample_of(model), model.data.stats
+    model, sample = _on_a_unit_scale(model, holdout.sample_of(model))
+    stats = model.data.stats
     useful = _CUTS_FOR_TRENDS if stats.timed and stats.ratings >= _RATINGS_FOR_TRENDS else _CUTS
     affordable = max(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS)
     made = cuts(sample, stats, min(useful, affordable), model.settings.seed, repeats=signals.learns_repeats(model))
@@ -59,6 +63,21 @@ def rehearse(model: FittedModel) -> Rehearsal:
     return Rehearsal(
         made[0].kind, sample.ratings.nnz / stats.ratings, [one for some in by_cut.collect() for one in some]
     )
+
+
+def _on_a_unit_scale(model: FittedModel, sample: History) -> tuple[FittedModel, History]:
+    """Learning magnifies rounding errors. So ratings that differ only in their scale must be the very same numbers."""
+    stats = model.data.stats
+    if stats.implicit or stats.high == stats.low or not is_self_tuning(model.settings):  # a fixed λ has a scale
+        return model, sample
+
+    def scaled(ratings: np.ndarray) -> np.ndarray:
+        shares = (ratings.astype(np.float64) - stats.low) / (stats.high - stats.low)
+        return np.asarray(np.round(shares * _SCALE_STEPS) / _SCALE_STEPS, F32)
+
+    unit = replace(stats, low=0.0, high=1.0, liked=float(scaled(np.array(stats.liked))))
+    sample = replace(sample, ratings=with_data(sample.ratings, scaled(sample.ratings.data)))
+    return replace(model, data=replace(model.data, stats=unit)), sample
 
 
 def lessons_of(whole: FittedModel, most_users: int, cut: Cut) -> list[Lesson]:

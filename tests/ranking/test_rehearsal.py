@@ -96,6 +96,11 @@ def test_a_learned_ranker_gives_the_same_lists_when_saved_or_in_other_blocks(mod
     assert_same_lists(lists(fit(RATINGS[::-1], {"model.rank": 8}, ITEMS, blocks=4)), lists(model), atol=1e-3)
 
 
+def test_ratings_on_another_scale_teach_the_very_same_ranker(model):
+    rescaled = fit(RATINGS.assign(rating=RATINGS.rating * 0.37 - 11), {"model.rank": 8}, ITEMS)
+    np.testing.assert_array_equal(rescaled[Ranker].network.hidden, model[Ranker].network.hidden)
+
+
 def test_a_sample_of_the_users_teaches_nearly_as_well(monkeypatch):
     ratings, items = movies(2000, 200, 40_000)
     last = ratings.timestamp > ratings.timestamp.quantile(0.95)
