@@ -53,19 +53,22 @@ class ContentWeights(Component):
         return model.with_component(cls({name: round((worth / best) ** 0.5, 2) for name, worth in worths.items()}))
 
 
-def weighted_features(model: FittedModel) -> csr_matrix:
-    """Without those of the columns that say nothing, or that came after the weights were learned."""
+def weighted_features(model: FittedModel, *, evenly: bool = False) -> csr_matrix:
+    """Without those of the columns that say nothing, or that came after the weights were learned.
+
+    With `evenly`, the other columns count alike.
+    """
     features, weights = model[Features], model[ContentWeights].weights
     if not weights:
         return features.sparse
     scales = np.repeat([weights.get(name, 0) for name in features.widths], [*features.widths.values()]).astype(F32)
     kept = features.sparse[:, scales > 0]
-    return with_data(kept, kept.data * scales[scales > 0][kept.indices])
+    return kept if evenly else with_data(kept, kept.data * scales[scales > 0][kept.indices])
 
 
-def similarity_vectors(model: FittedModel) -> csr_matrix:
+def similarity_vectors(model: FittedModel, *, evenly: bool = False) -> csr_matrix:
     """Of length 1, with rare features weighing more, so that a product is the items' likeness."""
-    features = weighted_features(model)
+    features = weighted_features(model, evenly=evenly)
     having, row = np.bincount(features.indices, minlength=features.shape[1]), row_of_entry(features)
     values = features.data * np.log(1 + features.shape[0] / having[features.indices])
     return with_data(features, (values / np.sqrt(np.bincount(row, values**2) + 1e-12)[row]).astype(F32))

@@ -29,6 +29,12 @@ class Network:
     def only_linear(cls, weights: np.ndarray) -> Self:
         return cls(weights.astype(F32), np.zeros((0, len(weights)), F32), np.zeros(0, F32), np.zeros(0, F32))
 
+    @classmethod
+    def mean_of(cls, networks: list["Network"]) -> Self:
+        """One whose score is the mean of theirs."""
+        linear, hidden, bias, output = zip(*map(leaves, networks), strict=True)
+        return cls(np.mean(linear, axis=0), np.vstack(hidden), np.hstack(bias), np.hstack(output) / F32(len(networks)))
+
     def units(self, columns: np.ndarray) -> np.ndarray:
         """From (features, n) to (units, n)."""
         units = self.hidden @ columns

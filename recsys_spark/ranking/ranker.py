@@ -16,6 +16,7 @@ from recsys_spark.ranking.rehearsal import JUDGED_AT, Lesson, rehearse
 from recsys_spark.ranking.signals import learns_repeats
 
 _FEWEST_EXAMPLES = 100
+_MOST_TRIES, _EXAMPLES_IN_ALL_TRIES = 3, 12_000  # on few examples, one network owes much to its random start
 # Rounded from what rankers learned on the training rows of several public logs.
 FIXED_WEIGHTS = {
     "cooccurrence of all, beside the best": 0.5,
@@ -72,7 +73,8 @@ class Ranker(Component):
         if fitted >= _FEWEST_EXAMPLES:
             inputs = lessons[0].described.names
             start = np.array([FIXED_WEIGHTS.get(name, 0) for name in inputs])
-            network = learn(_examples(lessons), start, model.settings.seed)
+            examples, tries = _examples(lessons), int(np.clip(_EXAMPLES_IN_ALL_TRIES // fitted, 1, _MOST_TRIES))
+            network = Network.mean_of([learn(examples, start, model.settings.seed + turn) for turn in range(tries)])
         figures = _figures(rehearsal.kind, fitted * (fitted >= _FEWEST_EXAMPLES), inputs, network, lessons)
         return cls(inputs, network, rehearsal.share, figures)
 

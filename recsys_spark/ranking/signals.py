@@ -149,7 +149,8 @@ def _relations(model: FittedModel) -> dict[str, Relation]:
             "after": Links.of(transitions.after, counts),
             "smooth after": Factors.of(sources, targets, counts),
         }
-    if (content := similarity_vectors(model)).nnz:
+    # The weights favour fine columns, such as titles, whose links the other relations have found already.
+    if (content := similarity_vectors(model, evenly=True)).nnz:
         relations["content"] = SharedContent(content)
     return relations
 
