@@ -25,13 +25,16 @@ bundle: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest -q
 
-# Tests that build wheels or start Spark processes of their own.
+# Tests that build wheels or start processes of their own, and the examples. They need PostgreSQL's programs.
 test-slow: $(READY)
+	$(BIN)/python -m pip install --quiet -r requirements-examples.txt -c requirements-dev.txt
 	$(BIN)/python -m pytest -q -m slow
 
 # The whole suite on Spark 3.5, with the libraries of its day.
 test-spark3:
 	$(MAKE) test VENV=.venv-spark3 REQUIREMENTS=requirements-spark3.txt
+	.venv-spark3/bin/python -m pip install --quiet $$(grep mlflow requirements-examples.txt) -c requirements-spark3.txt
+	.venv-spark3/bin/python -m pytest -q -m slow tests/ml tests/examples/test_mlflow.py
 
 test-airflow:
 	$(PYTHON) -m venv .venv-airflow

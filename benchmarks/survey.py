@@ -33,7 +33,7 @@ def api(options, scratch):
     seconds, model = timed(Recommender(loading.from_pairs(options.set)).fit, train, items)
     row("fit", seconds)
     choices = {
-        method: {"recommend.method": method} for method in METHOD_NAMES if method_named(method).suits(model._model)
+        method: {"recommend.method": method} for method in METHOD_NAMES if method_named(method).suits(model.fitted)
     }
     choices |= {
         f"item_based, {name}": {"recommend.method": "item_based", "item_based.similarity": name}

@@ -1,20 +1,15 @@
-"""The Python API: DataFrames in and out, on the caller's session."""
+"""The Python API: tables in and DataFrames out, on the caller's session."""
 
-import atexit
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
-from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark import console
 from recsys_spark.blocks import planning
-from recsys_spark.blocks.base import Runtime
 from recsys_spark.blocks.caching import wait_until_freed
 from recsys_spark.blocks.frames import as_frame
 from recsys_spark.blocks.local import LocalRuntime
@@ -25,23 +20,21 @@ from recsys_spark.components.rating import main_of
 from recsys_spark.components.warm_start import warm_start as start_from
 from recsys_spark.config import loading
 from recsys_spark.config.settings import RULE_TABLES, Settings
-from recsys_spark.config.stored import private_values, require_credentials
-from recsys_spark.errors import WORKING_FOLDER_PREFIX, InputError, explained
+from recsys_spark.errors import InputError, explained
 from recsys_spark.evaluation import comparison
-from recsys_spark.io import columns, sources
-from recsys_spark.io.executors import require_packages, require_shared
-from recsys_spark.io.names import following
+from recsys_spark.io.executors import require_shared
 from recsys_spark.io.session import stages_on
 from recsys_spark.io.size import Size, size_of
 from recsys_spark.io.storage import Folder
 from recsys_spark.lists import neighbors, predictions, recommendations
 from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
-from recsys_spark.pipeline import evaluating, training
+from recsys_spark.pipeline import calls, evaluating, training
+from recsys_spark.pipeline.calls import AnyTable, TableOrIds
 from recsys_spark.pipeline.item_filter import rules_of
 from recsys_spark.pipeline.saved_model import SavedModel
+from recsys_spark.progress import log
 from recsys_spark.publish.pointer import latest_run
-from recsys_spark.redaction import hiding
 from recsys_spark.store import exporting, restoring, saving
 
 
@@ -52,19 +45,18 @@ class Recommender:
         self.settings = loading.resolve(loading.from_file(config) if config else {}, settings or {})
 
     def fit(
-        self, ratings: DataFrame, items: DataFrame | None = None, warm_start: "RecommenderModel | None" = None
+        self, ratings: AnyTable, items: "AnyTable | None" = None, warm_start: "RecommenderModel | None" = None
     ) -> "RecommenderModel":
         if not isinstance(warm_start, RecommenderModel | None):
             raise InputError("warm_start takes a model. Open a saved one with RecommenderModel.load.")
         settings = self.settings
-        with _hiding_secrets(settings), explained():
-            tables = _standard(ratings, settings, items=items)
-            ratings, items = tables["ratings"], tables.get("items")
-            spark = ratings.sparkSession
-            stages, runtime = stages_on(spark), _runtime(spark, size_of(ratings, ratings=True), settings)
-            model, start = training.prepare(runtime, ratings, items, settings, stages), None
+        with calls.hiding_secrets(settings), explained():
+            tables = calls.with_ratings(ratings, settings, items=items)
+            spark = tables["ratings"].sparkSession
+            stages, runtime = stages_on(spark), calls.runtime(spark, size_of(tables["ratings"], ratings=True), settings)
+            model, start = training.prepare(runtime, tables["ratings"], tables.get("items"), settings, stages), None
             if warm_start:
-                earlier = warm_start._model
+                earlier = warm_start.fitted
                 start = start_from(model, earlier.data.catalog.ids, earlier.components, earlier.settings)
             return RecommenderModel(spark, model.trained(training.needs, Training(stages, warm_start=start)))
 
@@ -78,7 +70,8 @@ class RecommenderModel:
         self._answers: WeakKeyDictionary[DataFrame, Table[Any]] = WeakKeyDictionary()
 
     @property
-    def _model(self) -> FittedModel:
+    def fitted(self) -> FittedModel:
+        """For this package's own use, as is `answer`."""
         if self._open is None:
             raise InputError("This model has been closed. Fit or load it again.")
         return self._open
@@ -90,62 +83,68 @@ class RecommenderModel:
             raise InputError("RecommenderModel.load takes the Spark session first, and then the path.")
         with explained():
             saved = SavedModel(spark, str(path), settings or {})
-            return cls(spark, saved.load(_runtime(spark, saved.size, saved.settings), stages_on(spark)))
+            return cls(spark, saved.load(calls.runtime(spark, saved.size, saved.settings), stages_on(spark)))
 
     @explained()
     def save(self, path: str | Path) -> None:
         """Write the model to a folder that is new or empty."""
         require_shared(self._spark, str(path), "`save`")
-        saving.save(self._spark, self._model, Folder.at(str(path), self._spark), stages_on(self._spark))
+        model, rules = self._ready(training.needs, self.settings)[0], None
+        if self.settings.rules.looked_up:
+            try:
+                model, rules, _ = self._with_rules(training.needs, [], {})
+            except InputError as error:
+                log.warning("The model is saved without the results of its rules, which OnlineModel needs: %s", error)
+        saving.save(self._spark, model, Folder.at(str(path), self._spark), stages_on(self._spark), rules)
 
     @property
     def settings(self) -> Settings:
-        return self._model.settings
+        return self.fitted.settings
 
     @property
     def costs(self) -> list[float]:
         """The main model's cost after each sweep."""
-        return list(main_of(self._model).costs)
+        return list(main_of(self.fitted).costs)
 
     @property
     def user_factors(self) -> DataFrame:
         """user_id, bias, factors."""
-        return self._answer(exporting.export(self._model)[1]["user_factors"])
+        return self.answer(exporting.export(self.fitted)[1]["user_factors"])
 
     @property
     def item_factors(self) -> DataFrame:
         """item_id, mean, factors."""
-        return self._answer(exporting.export(self._model)[1]["item_factors"])
+        return self.answer(exporting.export(self.fitted)[1]["item_factors"])
 
     @property
     def item_stats(self) -> DataFrame:
         """item_id, count, mean_rating."""
-        return self._answer(exporting.item_stats(self._model.data))
+        return self.answer(exporting.item_stats(self.fitted.data))
 
     @explained()
-    def predict(self, pairs: DataFrame) -> DataFrame:
+    def predict(self, pairs: TableOrIds) -> DataFrame:
         """user_id, item_id, prediction, source: one row for each distinct pair."""
         model, tables = self._ready(predictions.needs, self.settings, pairs=pairs)
-        return self._answer(predictions.predict(model, tables["pairs"]))
+        return self.answer(predictions.predict(model, tables["pairs"]))
 
     @explained()
     def recommend(
         self,
-        users: DataFrame | None = None,
+        users: "TableOrIds | None" = None,
         n: int | None = None,
         settings: Mapping[str, Any] | None = None,
         *,
-        items: DataFrame | None = None,
-        **rule_tables: DataFrame,
+        items: "AnyTable | None" = None,
+        **rule_tables: TableOrIds,
     ) -> DataFrame:
         """user_id, rank, item_id, score, predicted_rating, source: for the given users, or for all.
 
-        `allowed_items`, `blocked_items` and `exclusions` take DataFrames, in place of those settings under `rules`.
+        `allowed_items`, `blocked_items` and `exclusions` take tables or lists, in place of those under `rules`.
         `items` is today's item table, in place of the model's own.
         """
         changes = [settings or {}, {} if n is None else {"recommend.n": n}]
         model, rules, asked = self._with_rules(recommendations.needs, changes, rule_tables, users, items)
-        return self._answer(recommendations.recommend(model, rules, asked).recommendations)
+        return self.answer(recommendations.recommend(model, rules, asked).recommendations)
 
     @explained()
     def neighbors(
@@ -153,13 +152,13 @@ class RecommenderModel:
         n: int | None = None,
         settings: Mapping[str, Any] | None = None,
         *,
-        items: DataFrame | None = None,
-        **rule_tables: DataFrame,
+        items: "AnyTable | None" = None,
+        **rule_tables: TableOrIds,
     ) -> DataFrame:
         """item_id, rank, neighbor_id, distance."""
         changes = [settings or {}, {} if n is None else {"neighbors.n": n}]
         model, rules, _ = self._with_rules(neighbors.needs, changes, rule_tables, items=items)
-        return self._answer(neighbors.neighbors(model, rules.items))
+        return self.answer(neighbors.neighbors(model, rules.items))
 
     @explained()
     def table(
@@ -167,17 +166,17 @@ class RecommenderModel:
         name: str,
         settings: Mapping[str, Any] | None = None,
         *,
-        items: DataFrame | None = None,
-        users: DataFrame | None = None,
+        items: "AnyTable | None" = None,
+        users: "TableOrIds | None" = None,
     ) -> DataFrame:
-        """`also_liked`, `audiences`, `user_neighbors` or `all_predictions`. `users` serves `rules.match`."""
+        """One of those that `output.tables` can name, such as `also_liked`. `users` serves `rules.match`."""
         extra = extra_named(name)
         model, rules, _ = self._with_rules(extra.needs, [settings or {}], {}, users, items)
-        return self._answer(extra.make(model, rules))
+        return self.answer(extra.make(model, rules))
 
-    def fold_in(self, ratings: DataFrame, items: DataFrame | None = None) -> "RecommenderModel":
+    def fold_in(self, ratings: AnyTable, items: "AnyTable | None" = None) -> "RecommenderModel":
         """A model that also knows these ratings and their users. `items` is today's item table."""
-        with _hiding_secrets(self.settings), explained():
+        with calls.hiding_secrets(self.settings), explained():
             model, tables = self._ready(training.needs, self.settings, ratings=ratings)
             folded = fold_in(self._with_items(model, items, training.needs), tables["ratings"])
         return RecommenderModel(self._spark, folded.trained(training.needs, Training(stages_on(self._spark))))
@@ -194,7 +193,7 @@ class RecommenderModel:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _answer(self, table: Table[Any]) -> DataFrame:
+    def answer(self, table: Table[Any]) -> DataFrame:
         """The caches that the frame reads last as long as it does, or until `close`."""
         frame = as_frame(self._spark, table)
         self._answers[frame] = table
@@ -205,35 +204,33 @@ class RecommenderModel:
         self,
         needs: Callable[[FittedModel], Needs],
         changes: list[Mapping[str, Any]],
-        rule_tables: dict[str, DataFrame],
-        users: DataFrame | None = None,
-        items: DataFrame | None = None,
+        rule_tables: dict[str, TableOrIds],
+        users: "TableOrIds | None" = None,
+        items: "AnyTable | None" = None,
     ) -> tuple[FittedModel, Rules, DataFrame | None]:
         if unknown := set(rule_tables) - set(RULE_TABLES):
-            raise InputError(
-                f"Unknown argument {unknown.pop()!r}. Rules that take a DataFrame: {', '.join(RULE_TABLES)}."
-            )
-        settings = training.changed(self.settings, self._model.components, *changes)
-        rule_tables = _rule_tables(self._spark, settings, rule_tables)
+            raise InputError(f"Unknown argument {unknown.pop()!r}. Rules that take a table: {', '.join(RULE_TABLES)}.")
+        settings = training.changed(self.settings, self.fitted.components, *changes)
+        rule_tables = calls.rule_tables(self._spark, settings, rule_tables)
         model, tables = self._ready(needs, settings, **rule_tables, **({} if users is None else {"users": users}))
         model = self._with_items(model, items, needs)
         return model, rules_of(self._spark, model, tables), tables.get("users")
 
     def _with_items(
-        self, model: FittedModel, items: DataFrame | None, needs: Callable[[FittedModel], Needs]
+        self, model: FittedModel, items: "AnyTable | None", needs: Callable[[FittedModel], Needs]
     ) -> FittedModel:
         now, table = (
             Training(stages_on(self._spark)),
-            None if items is None else columns.standard(items, "items", model.settings),
+            None if items is None else calls.standard(self._spark, items, "items", model.settings),
         )
         return training.with_items(model, table, now).trained(needs, now)
 
     def _ready(
-        self, needs: Callable[[FittedModel], Needs], settings: Settings, **frames: DataFrame
+        self, needs: Callable[[FittedModel], Needs], settings: Settings, **given: TableOrIds
     ) -> tuple[FittedModel, dict[str, DataFrame]]:
         """A model for one call, with these settings and what they need, and the frames with the standard names."""
-        model = replace(self._model, settings=settings)
-        frames = {name: columns.standard(frame, name, settings) for name, frame in frames.items()}
+        model = replace(self.fitted, settings=settings)
+        frames = {name: calls.standard(self._spark, table, name, settings) for name, table in given.items()}
         if isinstance(model.users.runtime, LocalRuntime):
             sizes = [size_of(frame, ratings=name == "ratings") for name, frame in frames.items()]
             if sizes and max(sizes).rows > planning.DRIVER_ROWS:
@@ -244,31 +241,32 @@ class RecommenderModel:
         """A small model lives in the driver. A copy goes to Spark, to meet a table that is too large for that."""
         description, tables = exporting.export(model)
         size = request.with_room_for(Size(model.data.stats.ratings, model.data.stats.users))
-        runtime = _runtime(self._spark, size, model.settings)
+        runtime = calls.runtime(self._spark, size, model.settings)
         return restoring.restore(description, lambda name: as_frame(self._spark, tables[name]), runtime, model.settings)
 
 
 def evaluate(
-    ratings: DataFrame,
-    items: DataFrame | None = None,
+    ratings: AnyTable,
+    items: "AnyTable | None" = None,
     *,
-    test: DataFrame | None = None,
-    lists: DataFrame | None = None,
+    test: "AnyTable | None" = None,
+    lists: "AnyTable | None" = None,
     settings: Mapping[str, Any] | None = None,
     config: str | Path | None = None,
 ) -> DataFrame:
     """The `evaluate` command on DataFrames. It prints the same short table and verdict, and returns `metrics`."""
     chosen = Recommender(settings, config=config).settings
-    with _hiding_secrets(chosen), explained():
-        tables = _standard(ratings, chosen, test=test, items=items, lists=lists)
-        spark = ratings.sparkSession
+    with calls.hiding_secrets(chosen), explained():
+        tables = calls.with_ratings(ratings, chosen, test=test, items=items, lists=lists)
+        spark = tables["ratings"].sparkSession
         size = max(size_of(tables[name], ratings=name != "lists") for name in tables if name != "items")
-        stages, runtime = stages_on(spark), _runtime(spark, size, chosen)
+        stages, runtime = stages_on(spark), calls.runtime(spark, size, chosen)
         split = evaluating.split_and_warn(
             runtime, tables["ratings"], tables.get("test"), tables.get("items"), chosen, stages
         )
         rule_tables = {
-            name: columns.standard(table, name, chosen) for name, table in _rule_tables(spark, chosen, {}).items()
+            name: calls.standard(spark, table, name, chosen)
+            for name, table in calls.rule_tables(spark, chosen, {}).items()
         }
         rules = rules_of(spark, split.model, rule_tables)
         _, findings = evaluating.judge(split, rules, Training(stages), tables.get("lists"))
@@ -284,46 +282,3 @@ def read_latest(spark: SparkSession, output: str | Path, table: str = "recommend
     if not (run.folder / table).exists():
         raise InputError(f"The latest run has no table {table!r}. It has: {', '.join(run.manifest.tables)}.")
     return spark.read.parquet((run.folder / table).pattern)
-
-
-def _standard(ratings: DataFrame, settings: Settings, **others: DataFrame | None) -> dict[str, DataFrame]:
-    """With the standard column names. The other tables may use the ratings' names for the ids."""
-    roles = columns.understood(ratings, "ratings", settings)
-    given = {name: frame for name, frame in {"ratings": ratings, **others}.items() if frame is not None}
-    return {name: columns.standard(frame, name, following(settings, roles, name)) for name, frame in given.items()}
-
-
-def _rule_tables(spark: SparkSession, settings: Settings, given: dict[str, DataFrame]) -> dict[str, DataFrame]:
-    """Those that are given, and those whose paths are in the settings."""
-    tables = dict(given)
-    for name in set(RULE_TABLES) - set(given):
-        if isinstance(location := getattr(settings.rules, name), str):
-            require_credentials(location, name)
-            with _hiding_secrets(settings):
-                tables[name] = sources.read_table(spark, location, name, settings)
-    return tables
-
-
-def _hiding_secrets(settings: Settings) -> AbstractContextManager[None]:
-    return hiding(private_values(loading.flatten(settings.as_dict())))
-
-
-def _runtime(spark: SparkSession, size: Size, settings: Settings) -> Runtime:
-    require_packages(spark)
-    scratch = settings.engine.scratch
-    return planning.runtime_for(
-        spark, size, settings, cache(partial(_working_folder, spark, scratch)) if scratch else None
-    )
-
-
-def _working_folder(spark: SparkSession, scratch: str) -> Folder:
-    """It goes when the process ends."""
-    require_shared(spark, scratch, "engine.scratch")
-    folder = Folder.at(scratch, spark) / f"{WORKING_FOLDER_PREFIX}{uuid4().hex}"
-    atexit.register(_delete_if_possible, folder)
-    return folder
-
-
-def _delete_if_possible(folder: Folder) -> None:
-    with suppress(Exception):  # a remote folder may be out of reach once the session has stopped
-        folder.delete()

@@ -6,11 +6,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from functools import partial
 from importlib import import_module
 from typing import Annotated, Any
 
-import pyspark
 import typer
 
 from recsys_spark import __version__, console
@@ -20,6 +18,7 @@ from recsys_spark.config.settings import Paths
 from recsys_spark.config.stored import private_values
 from recsys_spark.errors import GateFailed, InputError, StorageError, explained
 from recsys_spark.io.session import SESSION_SETTINGS, command_session, with_settings
+from recsys_spark.io.withholding import without_traces
 from recsys_spark.redaction import for_display, hiding
 
 _WITH_REPORT = ("run", "evaluate", "demo")
@@ -55,11 +54,14 @@ Sets = Annotated[
 ]
 RunId = Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The run's name; by default its start time")]
 
-# Stray arguments are refused here and not by Typer, which would print them, secrets and all.
-command = partial(app.command, context_settings={"allow_extra_args": True})
+
+def command(example: str) -> Any:
+    # Stray arguments are refused by `_choices` and not by Typer, which would print them, secrets and all.
+    epilog = f"\b\nExample:\n  recsys-spark {example}"  # \b keeps the lines as they are
+    return app.command(context_settings={"allow_extra_args": True}, epilog=epilog)
 
 
-@command()
+@command("run --ratings ratings.parquet --items items.parquet --output out/movies")
 def run(
     context: typer.Context,
     ratings: Ratings = None,
@@ -72,11 +74,14 @@ def run(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Everything: train, predict, find neighbours and make lists. Needs --ratings and --output."""
+    """Train, and publish lists, predictions and similar items.
+
+    Needs --ratings and --output.
+    """
     _execute(context, "commands", required=["ratings", "output"])
 
 
-@command()
+@command("train --ratings ratings.parquet --output out/model")
 def train(
     context: typer.Context,
     ratings: Ratings = None,
@@ -87,11 +92,14 @@ def train(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Train, and publish the model only. Needs --ratings and --output."""
+    """Train, and publish the model only.
+
+    Needs --ratings and --output.
+    """
     _execute(context, "commands", required=["ratings", "output"])
 
 
-@command()
+@command("predict --model out/model --pairs pairs.parquet --output out/scores")
 def predict(
     context: typer.Context,
     model: Model = None,
@@ -101,11 +109,14 @@ def predict(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Score pairs with a saved model. Needs --model, --pairs and --output."""
+    """Score pairs with a saved model.
+
+    Needs --model, --pairs and --output.
+    """
     _execute(context, "commands", required=["model", "pairs", "output"])
 
 
-@command()
+@command("recommend --model out/model --ratings today.parquet --output out/lists")
 def recommend(
     context: typer.Context,
     model: Model = None,
@@ -117,14 +128,14 @@ def recommend(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Make lists from a saved model. Needs --model and --output.
+    """Make lists from a saved model.
 
-    Newer ratings are folded in, and --items replaces its item table, without retraining.
+    Needs --model and --output. Newer ratings are folded in, and --items replaces its item table, without retraining.
     """
     _execute(context, "commands", required=["model", "output"])
 
 
-@command()
+@command("neighbors --model out/model --set neighbors.n=20 --output out/similar")
 def neighbors(
     context: typer.Context,
     model: Model = None,
@@ -134,11 +145,14 @@ def neighbors(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Find similar items with a saved model. Needs --model and --output."""
+    """Find similar items with a saved model.
+
+    Needs --model and --output.
+    """
     _execute(context, "commands", required=["model", "output"])
 
 
-@command()
+@command("evaluate --ratings ratings.parquet --output out/evaluation")
 def evaluate(
     context: typer.Context,
     ratings: Ratings = None,
@@ -150,11 +164,14 @@ def evaluate(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Compare the methods on held-out ratings. Needs --ratings and --output."""
+    """Compare the methods on held-out ratings.
+
+    Needs --ratings and --output.
+    """
     _execute(context, "evaluating", required=["ratings", "output"])
 
 
-@command()
+@command("tune --ratings ratings.parquet --output out/tuning")
 def tune(
     context: typer.Context,
     ratings: Ratings = None,
@@ -164,14 +181,14 @@ def tune(
     sets: Sets = None,
     run_id: RunId = None,
 ) -> None:
-    """Search settings on held-out ratings. Needs --ratings and --output.
+    """Search for better settings.
 
-    The best are written as a config file.
+    Needs --ratings and --output. The best settings on held-out ratings are written as a config file.
     """
     _execute(context, "evaluating", required=["ratings", "output"])
 
 
-@command()
+@command("check --ratings ratings.csv --items items.csv")
 def check(
     context: typer.Context,
     ratings: Ratings = None,
@@ -181,11 +198,14 @@ def check(
     config: Config = None,
     sets: Sets = None,
 ) -> None:
-    """Check the input, the settings and the executors. Needs --ratings, and trains nothing."""
+    """Check the input and the cluster, without training.
+
+    Needs --ratings.
+    """
     _execute(context, "checking", required=["ratings"])
 
 
-@command()
+@command("promote --output out/movies --run-id 2027-01-01")
 def promote(
     context: typer.Context,
     output: Output = None,
@@ -193,18 +213,21 @@ def promote(
     config: Config = None,
     sets: Sets = None,
 ) -> None:
-    """Roll back, or accept a run that failed a gate. Needs --output and --run-id.
+    """Roll back, or accept a run that failed a gate.
 
-    Points latest.json and the views at that run.
+    Needs --output and --run-id. Points latest.json and the views at that run.
     """
     _execute(context, "promoting", required=["output"])
 
 
-@command()
+@command("demo")
 def demo(
     context: typer.Context, output: Output = None, config: Config = None, sets: Sets = None, run_id: RunId = None
 ) -> None:
-    """Run on generated movie ratings. Prints a few lists and neighbours by title."""
+    """Try it on generated movie ratings.
+
+    Prints a few lists and similar items by title.
+    """
     _execute(context, "demo", required=[])
 
 
@@ -258,12 +281,7 @@ def _choices(context: typer.Context, required: list[str]) -> Choices:
 
 def main(arguments: list[str] | None = None) -> None:
     warnings.filterwarnings("ignore", message="PySpark does not yet fully support pandas")
-    if not pyspark.__version__.startswith("3."):
-        from pyspark.logger import PySparkLogger
-
-        for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):  # they repeat each error, with its trace
-            PySparkLogger.getLogger(name).disabled = True
-    with _exit_status():
+    with _exit_status(), without_traces():
         try:
             app(arguments, prog_name="recsys-spark")
         except SystemExit as stop:

@@ -121,6 +121,11 @@ def summary(verdict: "Verdict") -> str:
         )
     if manifest.rehearsal and "model" in folder.names():
         lines += _about_rehearsal(manifest.rehearsal)
+    if changes := manifest.changes:
+        before, now = changes.before, changes.now
+        growth = f"{now.ratings - before.ratings:+,} ratings, {now.users - before.users:+,} users"
+        churn = f"; {changes.churn.new_share:.0%} of a list is new, on average" if changes.churn else ""
+        lines.append(f"Since run {changes.since}: {growth}{churn}.")
     if verdict.is_latest:
         lines.append("latest.json points to this run.")
     else:

@@ -11,9 +11,8 @@ from pyspark.sql import DataFrame
 
 
 class Cached:
-    def __init__(self, frame: DataFrame) -> None:
-        # On disk, the system's cache serves it as fast, and it cannot crowd a small heap.
-        self.frame = frame.persist(StorageLevel.DISK_ONLY)
+    def __init__(self, frame: DataFrame, level: StorageLevel) -> None:
+        self.frame = frame.persist(level)
         self.free = weakref.finalize(self, _to_free().put, self.frame)
         self.free.atexit = False
 

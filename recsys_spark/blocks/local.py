@@ -28,6 +28,14 @@ class LocalRuntime(Runtime):
         results = [task(chunk) for chunk in chunks_of(collect_table(source).to_batches())]
         return self.delivered([pieces for pieces, _ in results]), [summary for _, summary in results]
 
+    def holding(self, value: T) -> Blocks[T]:
+        """For a runtime of one block."""
+        return LocalBlocks(self, [value])
+
+    def run(self, task: Callable[[T], U], values: list[T]) -> list[U]:
+        with one_blas_thread(), ThreadPoolExecutor(min(len(values), _THREADS)) as pool:
+            return list(pool.map(task, values))
+
     def delivered(self, sent: list[Addressed[T]]) -> Blocks[list[T]]:
         received: list[list[T]] = [[] for _ in range(self.blocks)]
         for addressed in sent:
@@ -36,14 +44,20 @@ class LocalRuntime(Runtime):
         return LocalBlocks(self, received)
 
 
+class InlineRuntime(LocalRuntime):
+    """For one user's request: it starts no thread, and leaves the process's BLAS as it is."""
+
+    def run(self, task: Callable[[T], U], values: list[T]) -> list[U]:
+        return list(map(task, values))
+
+
 @dataclass(frozen=True)
 class LocalBlocks(Blocks[T]):
     runtime: LocalRuntime
     values: list[T]
 
     def map(self, task: Callable[[T], U]) -> Blocks[U]:
-        with one_blas_thread(), ThreadPoolExecutor(min(len(self.values), _THREADS)) as pool:
-            return LocalBlocks(self.runtime, list(pool.map(task, self.values)))
+        return LocalBlocks(self.runtime, self.runtime.run(task, self.values))
 
     def zip(self, other: Blocks[U]) -> Blocks[tuple[T, U]]:
         return LocalBlocks(self.runtime, list(zip(self.values, other.collect(), strict=True)))

@@ -29,7 +29,7 @@ def runtime_for(
     blocks = given or blocks_for(size, rank)
     if exchange == "memory" or (exchange == "auto" and is_small and not given):
         return LocalRuntime(blocks)
-    return SparkRuntime(spark, blocks, scratch)
+    return SparkRuntime(spark, blocks, scratch, settings.engine.storage_level)
 
 
 def blocks_for(size: Size, rank: int) -> int:

@@ -12,6 +12,7 @@ from uuid import uuid4
 from weakref import WeakSet
 
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
@@ -37,9 +38,12 @@ _EMPTY_ROW = (
 class SparkRuntime(Runtime):
     name = "shuffle"
 
-    def __init__(self, spark: SparkSession, blocks: int, scratch: Callable[[], Folder] | None = None) -> None:
+    def __init__(
+        self, spark: SparkSession, blocks: int, scratch: Callable[[], Folder] | None = None, level: str = "DISK_ONLY"
+    ) -> None:
         """`scratch` gives a folder for the blocks, and is called only where the platform refuses to cache."""
         self.spark, self.blocks, self._scratch = spark, blocks, scratch
+        self._level = getattr(StorageLevel, level)
         self._cached: WeakSet[Cached] = WeakSet()
 
     def numbers(self) -> Blocks[int]:
@@ -83,7 +87,7 @@ class SparkRuntime(Runtime):
 
     def stored(self, rows: DataFrame, read: workers.Reader, *, placed: bool) -> "SparkBlocks[Any]":
         try:
-            cached = Cached(rows)
+            cached = Cached(rows, self._level)
         except PySparkException:  # serverless platforms have no cache
             return SparkBlocks(self, self._through_scratch(rows), read, placed=False)
         self._cached.add(cached)

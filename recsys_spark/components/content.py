@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.components.features import Features
-from recsys_spark.components.model import Component, FittedModel, Needs, Training
+from recsys_spark.components.model import Component, FittedModel, Needs, Training, UserSolver
 from recsys_spark.config.settings import Settings
 from recsys_spark.data.history import UserBlock, UserFactors
 from recsys_spark.errors import InputError
@@ -45,6 +45,9 @@ class ContentRegressions(Component):
     def no_users(self, model: FittedModel) -> UserFactors:
         return UserFactors.zeros(0, model[Features].dense.shape[1])
 
+    def user_solver(self, model: FittedModel) -> UserSolver:
+        return partial(_fold_in, model[Features].dense, model.data.stats.implicit, model.settings)
+
 
 def with_constant(vectors: np.ndarray) -> np.ndarray:
     return np.column_stack([np.ones(len(vectors), F32), vectors])
@@ -61,6 +64,10 @@ def _solve_block(vectors: np.ndarray, implicit: bool, settings: Settings, block:
         penalty = settings.content.regularization * float(np.square(theta[:, 1:]).sum(dtype=np.float64))
     factors = UserFactors(theta[:, 0].copy(), theta[:, 1:].copy())
     return block.with_arrays(ContentRegressions.name, factors), (error + penalty) / 2
+
+
+def _fold_in(vectors: np.ndarray, implicit: bool, settings: Settings, block: UserBlock) -> UserFactors:
+    return _solve_block(vectors, implicit, settings, block)[0].of(ContentRegressions.name, UserFactors)
 
 
 def _on_ratings(x: np.ndarray, ratings: csr_matrix, settings: Settings) -> tuple[np.ndarray, float]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter, itemgetter
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from recsys_spark.blocks.base import Source
 from recsys_spark.components.model import FittedModel, UserSolver
 from recsys_spark.data import cleaning, extending, ids
+from recsys_spark.data.cleaning import Cleaned
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import UserBlock, UserFactors
 from recsys_spark.data.merging import Unnumbered
@@ -30,24 +32,63 @@ class _Counts:
     blocks_with_other_ids: int  # which the type of the users' ids cannot hold
 
 
+@dataclass(frozen=True)
+class Folding:
+    """The task of a fold-in."""
+
+    solvers: dict[str, UserSolver]  # in the order of their training, so each finds the users' arrays that it stands on
+    stats: Statistics
+    catalog: pa.Array
+
+    @classmethod
+    def of(cls, model: FittedModel) -> Self:
+        solvers = {name: solver for name, part in model.components.items() if (solver := part.user_solver(model))}
+        return cls(solvers, model.data.stats, model.data.catalog.ids)
+
+    def into(self, both: tuple[UserBlock, Unnumbered]) -> tuple[UserBlock, _Counts]:
+        old, new = both
+        extended = extending.extend(old.history, new, self.catalog, self.stats.merging)
+        history, old_rows = extended.history, ids.numbers_in(old.history.user_ids, extended.history.user_ids)
+        block, changed = UserBlock(history), UserBlock(history.take(extended.changed_rows))
+        for name, solve in self.solvers.items():
+            before, solved = old.of(name, UserFactors), solve(changed)
+            changed = changed.with_arrays(name, solved)
+            after = UserFactors.zeros(len(history), solved.factors.shape[1])
+            for rows, source in ((old_rows, before), (extended.changed_rows, solved)):
+                after.bias[rows], after.factors[rows] = source.bias, source.factors
+            block = block.with_arrays(name, after)
+        return block, _Counts(
+            users=len(history),
+            users_without_ratings=int(np.count_nonzero(history.counts == 0)),
+            ratings=history.ratings.nnz,
+            seen=history.seen.nnz,
+            known_pairs=extended.known_pairs,
+            unknown_pairs=new.history.pairs - extended.known_pairs,
+            blocks_with_other_ids=int(not self.stats.user_kind.holds(history.user_ids)),
+        )
+
+
+def new_rows(model: FittedModel, ratings: Source) -> Cleaned:
+    """Read as the model's own ratings were, less the events that its history has counted already."""
+    stats = model.data.stats
+    screened = cleaning.screen(model.users.runtime, ratings, model.settings, stats.reading(model.settings))
+    if stats.implicit and stats.timed:
+        uncounted = model.users.zip(screened.blocks).map(partial(extending.without_counted, model.data.catalog.ids))
+        screened = replace(screened, blocks=uncounted)
+    return cleaning.clean(screened, model.settings, netted=False)
+
+
 def fold_in(model: FittedModel, ratings: Source) -> FittedModel:
     """`ratings` has the standard column names. Ratings of items that the model does not know are left out."""
     stats, catalog = model.data.stats, model.data.catalog.ids
     try:
-        screened = cleaning.screen(model.users.runtime, ratings, model.settings, stats.reading(model.settings))
+        cleaned = new_rows(model, ratings)
     except cleaning.NoRows:
         log.warning("There are no new ratings")
         return model
-    if stats.implicit and stats.timed:
-        uncounted = model.users.zip(screened.blocks).map(partial(extending.without_counted, catalog))
-        screened = replace(screened, blocks=uncounted)
-    cleaned = cleaning.clean(screened, model.settings, netted=False)
     user_kind = stats.matching(cleaned.user_kind, cleaned.item_kind, "the new ratings")
-
-    # Components are in the order of their training, so each finds the users' arrays that it stands on.
-    solvers = {name: solver for name, part in model.components.items() if (solver := part.user_solver(model))}
-    both = model.users.zip(cleaned.blocks.map(attrgetter("kept")))
-    folded, block_counts = both.map(partial(_fold_in, solvers, stats, catalog)).keep(itemgetter(1))
+    folding, both = Folding.of(model), model.users.zip(cleaned.blocks.map(attrgetter("kept")))
+    folded, block_counts = both.map(folding.into).keep(itemgetter(1))
     counts = total(block_counts)
     if not counts.known_pairs and not counts.unknown_pairs:
         log.warning("The new ratings are all guests' or of ignored kinds, so nothing changes")
@@ -76,32 +117,7 @@ def fold_in(model: FittedModel, ratings: Source) -> FittedModel:
     still_right = {
         name: component
         for name, component in model.components.items()
-        if name in solvers or (component.is_stored and component.no_users(model) is None)
+        if name in folding.solvers or (component.is_stored and component.no_users(model) is None)
     }
     data = replace(model.data, stats=stats, account=cleaned.account)
     return replace(model, data=data, users=folded.map(itemgetter(0)), components=still_right)
-
-
-def _fold_in(
-    solvers: dict[str, UserSolver], stats: Statistics, catalog: pa.Array, both: tuple[UserBlock, Unnumbered]
-) -> tuple[UserBlock, _Counts]:
-    old, new = both
-    extended = extending.extend(old.history, new, catalog, stats.merging)
-    history, old_rows = extended.history, ids.numbers_in(old.history.user_ids, extended.history.user_ids)
-    block, changed = UserBlock(history), UserBlock(history.take(extended.changed_rows))
-    for name, solve in solvers.items():
-        before, solved = old.of(name, UserFactors), solve(changed)
-        changed = changed.with_arrays(name, solved)
-        after = UserFactors.zeros(len(history), solved.factors.shape[1])
-        for rows, source in ((old_rows, before), (extended.changed_rows, solved)):
-            after.bias[rows], after.factors[rows] = source.bias, source.factors
-        block = block.with_arrays(name, after)
-    return block, _Counts(
-        users=len(history),
-        users_without_ratings=int(np.count_nonzero(history.counts == 0)),
-        ratings=history.ratings.nnz,
-        seen=history.seen.nnz,
-        known_pairs=extended.known_pairs,
-        unknown_pairs=new.history.pairs - extended.known_pairs,
-        blocks_with_other_ids=int(not stats.user_kind.holds(history.user_ids)),
-    )

@@ -15,7 +15,7 @@ from recsys_spark.data.history import UserFactors
 from recsys_spark.kernels.arrays import F32, gram, principal_axes
 from recsys_spark.kernels.hashing import hash_text, random_vectors
 from recsys_spark.kernels.item_steps import diagonal_step
-from recsys_spark.kernels.solve import Descent, Penalty, solve_rows
+from recsys_spark.kernels.solve import Descent, Penalty, Ridge, solve_rows
 
 SWEEPS, USUAL_PENALTY = 6, 20.0
 _START_SIZE = 0.05
@@ -23,7 +23,7 @@ _START_SIZE = 0.05
 
 @dataclass(frozen=True)
 class ImplicitSums:
-    errors: float  # the interactions' part of twice the cost
+    errors: float  # the interactions' and the users' penalty's part of twice the cost
     gram: np.ndarray  # Σ θθᵀ over all users
     weighted_gram: np.ndarray | None = None  # Σ (c − 1) θθᵀ over all interactions
     weights: np.ndarray | None = None  # Σ (c − 1), for each item
@@ -38,7 +38,8 @@ class ImplicitSolver(Solver[ImplicitSums]):
     confidence: float  # α
     vectors: np.ndarray  # x along the axes
     axes: np.ndarray
-    diagonal: np.ndarray  # of XᵀX + λ
+    energy: np.ndarray  # the diagonal of XᵀX
+    ridge: Ridge
     rated_energy: np.ndarray  # the mean of x² over all interactions
     steps: int
     shared: np.ndarray | None  # 1 for the items that have several users
@@ -49,10 +50,12 @@ class ImplicitSolver(Solver[ImplicitSums]):
         weight = F32(self.confidence) * self.stats.strength(tiles.values) * tiles.is_real()
         target = np.divide(1 + weight, weight, out=np.zeros_like(weight), where=weight > 1e-6)
         user_weights = tiles.sum_by_row(weight)
-        penalty = Penalty(self.diagonal, user_weights[:, None] * self.rated_energy + self.diagonal)
+        diagonal = self.energy + self.ridge.of_rows(tiles.counts)
+        penalty = Penalty(diagonal, user_weights[:, None] * self.rated_energy + diagonal)
         solution = solve_rows(tiles, self.vectors, target, weight, penalty, Descent(self.steps))
         theta = solution.rows @ self.axes.T
         errors = solution.squares - float(target.sum(dtype=np.float64))  # by which those squares overstate the cost
+        errors += self.ridge.cost(theta, tiles.counts)
         if for_items:
             item_weights = np.bincount(tiles.columns, weight, tiles.width + 1)[:-1].astype(F32)
             downhill = tiles.sum_by_column(theta, solution.errors)
@@ -68,24 +71,26 @@ class ImplicitSolver(Solver[ImplicitSums]):
 class ImplicitAls(Objective[np.ndarray, ImplicitSums]):
     data: Dataset
     confidence: float
-    penalty: float
+    ridge: Ridge
 
     def solver(self, state: np.ndarray, steps: int) -> ImplicitSolver:
         counts, (energy, axes) = self.data.catalog.counts, principal_axes(gram(state))
         vectors = state @ axes
         rated_energy = (counts / counts.sum()).astype(F32) @ np.square(vectors)
-        diagonal, shared = energy + F32(self.penalty), (counts > 1).astype(F32)
-        return ImplicitSolver(self.data.stats, self.confidence, vectors, axes, diagonal, rated_energy, steps, shared)
+        shared = (counts > 1).astype(F32)
+        return ImplicitSolver(
+            self.data.stats, self.confidence, vectors, axes, energy, self.ridge, rated_energy, steps, shared
+        )
 
     def cost(self, state: np.ndarray, sums: ImplicitSums) -> float:
         item_gram = gram(state.astype(np.float64))
         all_pairs = np.vdot(item_gram, sums.gram)
-        return float(sums.errors + all_pairs + self.penalty * np.trace(item_gram + sums.gram)) / 2
+        return float(sums.errors + all_pairs + self.ridge.cost(state, self.data.catalog.counts)) / 2
 
     def step(self, state: np.ndarray, sums: ImplicitSums) -> np.ndarray:
         assert sums.weighted_gram is not None and sums.weights is not None and sums.downhill is not None
         energy, axes = principal_axes(sums.gram)
-        diagonal = energy + F32(self.penalty)
+        diagonal = energy + self.ridge.of_rows(self.data.catalog.counts)
         downhill = sums.downhill @ axes - state @ axes * diagonal
         # An interaction of the usual strength has the weight α, and counts as one rating.
         counts = sums.weights / F32(self.confidence)

@@ -10,6 +10,7 @@ from recsys_spark.components.model import Component, FittedModel, Needs, Trainin
 from recsys_spark.components.sweeps import FOLD_IN_STEPS, Sweeps
 from recsys_spark.components.validation import InterestChoice
 from recsys_spark.data.history import UserFactors
+from recsys_spark.kernels.solve import Ridge
 
 _WARM_SWEEPS = 2
 
@@ -36,7 +37,7 @@ class Interest(Component):
         start, sweeps = implicit_als.random_start(data, model.settings), implicit_als.SWEEPS
         if warm and (earlier := warm.get(Interest)):
             start, sweeps = warm.over(start, earlier.factors) * (data.catalog.counts > 0)[:, None], _WARM_SWEEPS
-        objective = ImplicitAls(data, settings.confidence, penalty)
+        objective = ImplicitAls(data, settings.confidence, Ridge(penalty, settings.per_rating))
         fit = Sweeps(cls.name, objective, start, model, training).run(settings.sweeps or sweeps)
         return model.with_component(cls(np.zeros(len(data.catalog)), fit.state, fit.costs, penalty), fit.users)
 
@@ -44,6 +45,7 @@ class Interest(Component):
         return UserFactors.zeros(0, self.factors.shape[1])
 
     def user_solver(self, model: FittedModel) -> UserSolver:
-        objective = ImplicitAls(model.data, model.settings.interest.confidence, self.regularization)
+        settings = model.settings.interest
+        objective = ImplicitAls(model.data, settings.confidence, Ridge(self.regularization, settings.per_rating))
         # A new user shares any known item with whoever brought it into the model.
         return replace(objective.solver(self.factors, FOLD_IN_STEPS), shared=None).fold_in

@@ -13,6 +13,7 @@ from recsys_spark.components.interest import Interest
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.rating import Rating, main_component, main_of
 from recsys_spark.kernels.arrays import F32, row_dots, unit_rows
+from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.projection import project
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked, best_of, merge
 
@@ -48,19 +49,29 @@ class Space:
 
     def nearest(self, items: np.ndarray, n: int) -> Iterator[tuple[np.ndarray, Ranked]]:
         """Batches of the items, each with its neighbours; a score is minus the distance."""
-        found = self._nearest_among(self.allowed, items, n)
+        found = self._nearest_among(self._rated, items, n)
         if not self.allowed_new.any():
             return found
-        new = self._nearest_among(self.allowed_new, items, n)
+        new = self._nearest_among(self._new, items, n)
         return (
             (batch, merge(rated, _first(unrated, ceil(n * _NEW_SHARE))))
             for (batch, rated), (_, unrated) in zip(found, new, strict=True)
         )
 
-    def _nearest_among(self, allowed: np.ndarray, items: np.ndarray, n: int) -> Iterator[tuple[np.ndarray, Ranked]]:
-        vectors, at_once = self.vectors, max(1, _ENTRIES_AT_ONCE // n)
+    @lazy
+    def _rated(self) -> ProductSearch:
+        return self._search_among(self.allowed)
+
+    @lazy
+    def _new(self) -> ProductSearch:
+        return self._search_among(self.allowed_new)
+
+    def _search_among(self, allowed: np.ndarray) -> ProductSearch:
         # ‖a − b‖² = ‖a‖² − 2 (a·b − ‖b‖²/2), so the nearest b has the highest a·b − ‖b‖²/2.
-        search = ProductSearch(vectors, row_dots(vectors, vectors) * (0 if self.cosine else -0.5), allowed)
+        return ProductSearch(self.vectors, row_dots(self.vectors, self.vectors) * (0 if self.cosine else -0.5), allowed)
+
+    def _nearest_among(self, search: ProductSearch, items: np.ndarray, n: int) -> Iterator[tuple[np.ndarray, Ranked]]:
+        vectors, at_once = self.vectors, max(1, _ENTRIES_AT_ONCE // n)
         for batch in (items[first : first + at_once] for first in range(0, len(items), at_once)):
             itself = csr_matrix((np.ones(len(batch)), batch, np.arange(len(batch) + 1)), (len(batch), len(vectors)))
             near = search.best(vectors[batch], n + _SPARE, itself).columns

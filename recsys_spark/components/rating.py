@@ -17,7 +17,7 @@ from recsys_spark.components.variational import Posterior, Variational, Variatio
 from recsys_spark.config.settings import Settings
 from recsys_spark.data.history import UserFactors
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.solve import Descent
+from recsys_spark.kernels.solve import Descent, Ridge
 
 _ALS_SWEEPS, _WARM_SWEEPS, _GRADIENT_SWEEPS = 10, 3, 1000
 
@@ -58,7 +58,8 @@ class Rating(Component):
         if isinstance(learned, Posterior):
             prior, noise = learned.user_prior, learned.noise
             return VariationalSolver(data.stats, learned.mean, learned.variance, prior, noise, FOLD_IN_STEPS).fold_in
-        return ClassicSolver.of(self.factors, data.catalog.counts, self.mean, learned, Descent(FOLD_IN_STEPS)).fold_in
+        ridge = Ridge(learned, model.settings.model.like_mllib)
+        return ClassicSolver.of(self.factors, data.catalog.counts, self.mean, ridge, Descent(FOLD_IN_STEPS)).fold_in
 
     def stored(self) -> Stored:
         items, learned = {"mean": self.mean, "factors": self.factors}, self.learned

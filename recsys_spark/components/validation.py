@@ -17,6 +17,7 @@ from recsys_spark.components.sweeps import Sweeps
 from recsys_spark.data.history import UserFactors
 from recsys_spark.kernels.arrays import F32
 from recsys_spark.kernels.pairs import dense_product
+from recsys_spark.kernels.solve import Ridge
 
 _HEADS = (1500, 4000)
 _INTEREST_PENALTIES = (implicit_als.USUAL_PENALTY, 60.0, 6.0)
@@ -94,7 +95,9 @@ def _choose_interest(whole: FittedModel) -> InterestChoice:
     start = implicit_als.random_start(model.data, model.settings)
 
     def signal_of(penalty: float) -> Signal:
-        sweeps = Sweeps("trial", ImplicitAls(model.data, given.confidence, penalty), start, model, Training.quiet())
+        sweeps = Sweeps(
+            "trial", ImplicitAls(model.data, given.confidence, Ridge(penalty)), start, model, Training.quiet()
+        )
         fit = sweeps.run(given.sweeps or implicit_als.SWEEPS)
         users = np.vstack([block.of("trial", UserFactors).factors for block in fit.users.collect()])
         return _by_vectors(holdout, users[holdout.rows], fit.state)

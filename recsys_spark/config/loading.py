@@ -175,5 +175,9 @@ def _check_together(settings: Settings) -> None:
             "recommend.group_by shapes the lists itself. Unset recommend.diversity, recommend.new_item_share and "
             "rules.category_column."
         )
+    if settings.model.like_mllib and settings.model.regularization == "auto":
+        raise InputError("model.like_mllib is for a fixed λ. Set model.regularization to MLlib's regParam.")
+    if settings.interest.per_rating and settings.interest.regularization == "auto":
+        raise InputError("interest.per_rating is for a fixed λ. Set interest.regularization to MLlib's regParam.")
     if settings.model.learning_rate and settings.model.solver != "gradient":
         raise InputError("model.learning_rate is for model.solver = 'gradient'. Set that too, or leave the rate unset.")

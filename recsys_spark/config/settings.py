@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 # Each name is that of a file in `methods`. A hybrid can combine any of the members.
 Member = Literal["auto", "collaborative", "interest", "content", "item_based", "user_based", "popular", "trending"]
 Method = Literal[Member, "weighted", "mixed", "sequential"]
-ExtraTable = Literal["also_liked", "audiences", "user_neighbors", "all_predictions"]
+ExtraTable = Literal["also_liked", "audiences", "user_neighbors", "user_vectors", "item_vectors", "all_predictions"]
 ContentKind = Literal["number", "raw", "category", "list", "text", "vector", "ignore"]
 RULE_TABLES = ("allowed_items", "blocked_items", "exclusions")  # the rules that may name a table
 
@@ -97,6 +97,9 @@ class ModelSettings(Section):
     tolerance: float = setting(1e-4, "Stop when a sweep gains less than this share of the cost; 0 never stops", ge=0)
     regularization: Literal["auto"] | float = setting("auto", "Learned from the data, or a number: λ of the cost J")
     mean_damping: float = setting(5.0, "With a fixed λ: ratings at the global mean added to each item's μ", ge=0)
+    like_mllib: bool = setting(
+        False, "With a fixed λ, MLlib's cost: no μ, and λ counts once for each rating of a user or an item"
+    )
     solver: Literal["als", "gradient"] = setting(
         "als", "`gradient` trains the classic and content models by gradient steps"
     )
@@ -117,6 +120,8 @@ class InterestSettings(Section):
         "auto", "λ of the interest model; `auto` chooses on validation rows"
     )
     confidence: float = setting(2.0, "α: how much more a pick counts than a pair that was not picked", gt=0)
+    linear: bool = setting(False, "Whether confidence grows with a pair's count, as in MLlib, or with its logarithm")
+    per_rating: bool = setting(False, "Whether a fixed λ counts once for each pick of a user or an item, as in MLlib")
     sweeps: int | None = setting(
         None, "Most sweeps of the interest model; by default 6, or 2 from a warm start", ge=1, le=10_000
     )
@@ -170,6 +175,15 @@ class Rules(Section):
     match: dict[str, str] = table(
         'A `--users` column, and the item column that must agree: `rules.match.region = "sold_in"`'
     )
+
+    @property
+    def looked_up(self) -> list[str]:
+        """The rules that are SQL or a table's path."""
+        return [
+            rule
+            for rule in (*RULE_TABLES, "item_filter")
+            if isinstance(getattr(self, rule), str) and getattr(self, rule)
+        ]
 
     @property
     def brings_back(self) -> bool:
@@ -269,6 +283,9 @@ class Gates(Section):
     max_unknown_users: float = setting(1.0, "Their share of the users asked for", ge=0, le=1)
     min_coverage: float = setting(0.0, "The share of allowed items that are in some list", ge=0, le=1)
     max_coverage_drop: float = setting(0.8, "Against recent runs whose lists were made alike", ge=0, le=1)
+    max_churn: float | None = setting(
+        None, "The mean share of a user's list that was not in the last published one", ge=0, le=1
+    )
     max_rmse: float | None = setting(None, "On held-out ratings. This and the next three train a second model", gt=0)
     min_ndcg: float | None = setting(None, "On held-out ratings", ge=0, le=1)
     max_rmse_rise: float | None = setting(None, "As a share of recent runs'", ge=0)
@@ -290,6 +307,9 @@ class EngineSettings(Section):
     exchange: Literal["auto", "memory", "shuffle"] = setting(
         "auto", "Whether the blocks are in the driver's memory, or are dealt to Spark's executors by its shuffle"
     )
+    storage_level: Literal[
+        "DISK_ONLY", "DISK_ONLY_2", "MEMORY_AND_DISK", "MEMORY_AND_DISK_2", "MEMORY_ONLY", "MEMORY_ONLY_2", "OFF_HEAP"
+    ] = setting("DISK_ONLY", "How Spark caches the blocks. From disk they come as fast, and cannot crowd a small heap")
     scratch: str | None = setting(None, "A folder for checkpoints, and for the blocks where Spark refuses to cache")
 
 

@@ -90,7 +90,8 @@ class BlockSummary:
     spread: Spread
     timed: bool
     positioned: bool
-    latest_time: float  # NaN without times
+    earliest_time: float  # NaN without times
+    latest_time: float
     guests: int
     odd_user: pa.Array  # as `ids.first_odd` gives them
     odd_item: pa.Array
@@ -224,6 +225,7 @@ def _clean(merging: Merging, divide: Divide | None, block: ReadRows) -> CleanBlo
         positioned=_any_known(history.positions),
         odd_user=ids.first_odd(history.user_ids),
         odd_item=ids.first_odd(kept.item_ids),
+        earliest_time=float(np.fmin.reduce(rows.times, initial=np.nan)) if rows.times is not None else np.nan,
         latest_time=float(np.fmax.reduce(history.entry_times, initial=np.nan)),
         guests=int(is_guest(block.rows).sum()),
         repeats=int((~is_guest(block.rows)).sum()) - history.pairs - (held_out.history.pairs if held_out else 0),

@@ -13,6 +13,7 @@ from recsys_spark.data.rejects import RowAccount
 from recsys_spark.data.scale import Reading
 from recsys_spark.kernels.arrays import F32, with_data
 
+EARLIEST_DATE = 1e8  # in seconds; smaller times are day numbers or the like
 _DISLIKED_SHARE = 0.4001  # of the scale; just over two fifths, so that rounding cannot decide
 
 
@@ -33,6 +34,14 @@ class Catalog:
     def unlisted(self) -> np.ndarray:
         """The items that the item table lacks."""
         return np.zeros(len(self), bool) if self.listed is None else ~self.listed
+
+    def titles(self, items: np.ndarray) -> list[str]:
+        """For people to read. The id stands in for a missing one."""
+        item_ids = self.ids.take(items).to_pylist()
+        if self.table is None or "title" not in self.table.column_names:
+            return [item_id[:200] for item_id in item_ids]
+        titles = self.table["title"].take(items).to_pylist()
+        return [(title or item_id)[:200] for title, item_id in zip(titles, item_ids, strict=True)]
 
     def most_rated(self, size: int) -> np.ndarray:
         """Up to `size` item numbers, the most rated first."""
@@ -65,7 +74,9 @@ class Statistics:
     events: bool = False  # whether the values come from kinds of event
     guests: int = 0  # rows
     baskets: bool = False
+    earliest_time: float | None = None
     latest_time: float | None = None
+    linear: bool = False  # whether an interaction's strength is its plain count
 
     @property
     def merging(self) -> Merging:
@@ -81,7 +92,9 @@ class Statistics:
 
     def strength(self, values: np.ndarray) -> np.ndarray:
         """Of an interaction: 1 for any rating, and for a typical count; it grows with the logarithm of the count."""
-        return np.log2(1 + values / F32(self.typical)) if self.implicit else np.ones(len(values), F32)
+        if not self.implicit:
+            return np.ones(len(values), F32)
+        return values if self.linear else np.log2(1 + values / F32(self.typical))
 
     def strengths(self, ratings: csr_matrix) -> csr_matrix:
         return with_data(ratings, self.strength(ratings.data))

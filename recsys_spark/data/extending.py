@@ -31,14 +31,14 @@ def without_counted(catalog: pa.Array, both: tuple[UserBlock, ReadRows]) -> Read
     rows = read.rows
     if rows.times is None or rows.values is None:
         return read
-    asked = _pair_numbers(rows.users.numbers_in(history.user_ids), rows.items.numbers_in(catalog), len(catalog))
+    asked = _pair_numbers(rows.users.numbers_in(history.user_ids), rows.items.numbers_in_sorted(catalog), len(catalog))
     counted = rows.times <= _times_of(asked, PairRows.of(history.latest).pairs, history.entry_times)
     return replace(read, rows=replace(rows, values=np.where(counted, ONLY_SEEN, rows.values)))
 
 
 def extend(old: History, new: Unnumbered, catalog: pa.Array, merging: Merging) -> Extended:
     """Counts add up, and refunds cancel saved purchases. Otherwise the new rating wins, unless its time is earlier."""
-    width, numbers, added = len(catalog), ids.numbers_in(new.item_ids, catalog), new.history
+    width, numbers, added = len(catalog), ids.numbers_in_sorted(new.item_ids, catalog), new.history
     of_known_items = [row_of_entry(m)[numbers[m.indices] != UNKNOWN] for m in (added.ratings, added.seen)]
     active = added.user_ids.take(np.unique(np.concatenate(of_known_items)))
     user_ids, (old_rows, _) = ids.unite([old.user_ids, active])

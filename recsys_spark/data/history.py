@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.visits import Visits
 from recsys_spark.kernels.arrays import F32, entry_places, keep_entries, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
+from recsys_spark.kernels.lazy import lazy
 
 Arrays = TypeVar("Arrays")
 
@@ -150,11 +150,11 @@ class Users:
     def bias(self, component: str) -> np.ndarray:
         return np.asarray(self.block.of(component, UserFactors).bias[self.rows])
 
-    @cached_property
+    @lazy
     def ratings(self) -> csr_matrix:
         return self.block.history.ratings[self.rows]
 
-    @cached_property
+    @lazy
     def history(self) -> History:
         return self.block.history.take(self.rows)
 

@@ -1,6 +1,7 @@
 """Ids. Inside the product an id is its text, and an item also has a number: its place in text order."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.kernels.hashing import hash_text
 
 UNKNOWN = -1
+_HASHES_FOR_A_SEARCH = 500  # one binary search takes as long as hashing so many ids
 _NUMERAL, _PLAIN_INTEGER = r"^\s*[+-]?\d+(\.0*)?\s*$", r"^(0|-?[1-9]\d*)$"
 
 
@@ -86,6 +88,14 @@ def unite(lists: Sequence[pa.Array]) -> tuple[pa.Array, list[np.ndarray]]:
 def numbers_in(ids: pa.Array, known: pa.Array) -> np.ndarray:
     """Each id's place in `known`, or UNKNOWN."""
     return np.asarray(pc.index_in(ids, value_set=known).fill_null(UNKNOWN))
+
+
+def numbers_in_sorted(ids: pa.Array, known: pa.Array) -> np.ndarray:
+    """As `numbers_in`, where `known` is in text order. A few ids are found without a look at all the others."""
+    if len(ids) * _HASHES_FOR_A_SEARCH >= len(known):
+        return numbers_in(ids, known)
+    places = np.array([bisect_left(known, text, hi=len(known) - 1, key=str) for text in ids.to_pylist()], np.int32)
+    return np.where(np.asarray(pc.equal(known.take(places), ids)), places, np.int32(UNKNOWN))
 
 
 def block_of(ids: pa.Array, blocks: int) -> np.ndarray:

@@ -43,6 +43,9 @@ class IdColumn:
         """Each row's place in `known`, or UNKNOWN."""
         return np.asarray(ids.numbers_in(self.ids, known)[self.places])
 
+    def numbers_in_sorted(self, known: pa.Array) -> np.ndarray:
+        return np.asarray(ids.numbers_in_sorted(self.ids, known)[self.places])
+
     def hashes(self) -> np.ndarray:
         return np.asarray(hash_text(self.ids)[self.places])
 

@@ -83,5 +83,7 @@ def _statistics(cleaned: Cleaned, item_kind: IdKind, settings: Settings) -> Stat
         events=cleaned.reading.events,
         baskets=bool(settings.columns.basket),
         guests=cleaned.account.guests,
+        linear=settings.interest.linear,
+        earliest_time=min((block.earliest_time for block in blocks if block.timed), default=None),
         latest_time=latest_of([block.latest_time for block in blocks]),
     )

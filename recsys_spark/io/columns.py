@@ -36,11 +36,6 @@ def refusal(message: str) -> Column:
 
 def understood(frame: DataFrame, table: str, settings: Settings) -> dict[str, str]:
     """The column of each role."""
-    if not hasattr(type(frame), "sparkSession"):
-        raise InputError(
-            f"The {label(table)} must be a Spark DataFrame, not {type(frame).__module__}.{type(frame).__name__}. "
-            "Make one with spark.read or spark.createDataFrame."
-        )
     frame = _unnested(frame)
     found = names.roles([name for name in frame.columns if name != PROBLEM], table, settings)
     if "position" in found and settings.columns.position is None and not _holds_numbers(frame, found["position"]):

@@ -12,13 +12,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import pyarrow.parquet as pq
-from py4j.protocol import Py4JJavaError
 from pyarrow import ArrowInvalid, fs
-from pyspark.sql import SparkSession
+
+if TYPE_CHECKING:  # `serving` uses this module, and has no Spark
+    from pyspark.sql import SparkSession
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
 
@@ -30,7 +31,7 @@ class Folder(ABC):
     local: Path | None = None
 
     @staticmethod
-    def at(location: str, spark: SparkSession | None) -> "Folder":
+    def at(location: str, spark: "SparkSession | None") -> "Folder":
         if spark is not None and not is_connect(spark):
             place = HadoopFolder(spark, location)
             if not place.uri.startswith("file:"):
@@ -108,18 +109,18 @@ def has_scheme(location: str) -> bool:
     return bool(_SCHEME.match(location))
 
 
-def is_connect(spark: SparkSession) -> bool:
+def is_connect(spark: "SparkSession") -> bool:
     # Importing that module needs gRPC, and whoever has such a session has imported it already.
     connect = sys.modules.get("pyspark.sql.connect.session")
     return connect is not None and isinstance(spark, connect.SparkSession)
 
 
 class ArrowFolder(Folder):
-    def __init__(self, system: fs.FileSystem, path: str, uri: str, spark: SparkSession | None = None) -> None:
+    def __init__(self, system: fs.FileSystem, path: str, uri: str, spark: "SparkSession | None" = None) -> None:
         self._system, self._path, self.uri, self._spark = system, path, uri, spark
         self.local = Path(path) if system.type_name == "local" else None
 
-    def __truediv__(self, name: str) -> Folder:
+    def __truediv__(self, name: str) -> "ArrowFolder":
         return ArrowFolder(self._system, f"{self._path}/{name}", f"{self.uri}/{name}", self._spark)
 
     def elsewhere(self, location: str) -> Folder:
@@ -128,6 +129,9 @@ class ArrowFolder(Folder):
     def file_sizes(self) -> dict[str, int]:
         entries = self._system.get_file_info(fs.FileSelector(self._path, True)) if self.names() else []
         return {entry.base_name: entry.size for entry in entries if entry.is_file}
+
+    def open_parquet(self) -> pq.ParquetFile:
+        return pq.ParquetFile(self._system.open_input_file(self._path), page_checksum_verification=True)
 
     def parquet_rows(self) -> int | None:
         with self._system.open_input_file(self._path) as file:
@@ -189,6 +193,8 @@ class HadoopFolder(Folder):
         return {entry.getPath().getName(): entry.getLen() for entry in entries if entry.isFile()}
 
     def parquet_rows(self) -> int | None:
+        from py4j.protocol import Py4JJavaError
+
         parquet = self._spark._jvm.org.apache.parquet.hadoop
         file = parquet.util.HadoopInputFile.fromPath(self._path, self._settings)
         try:

@@ -1,17 +1,34 @@
 """Spark's errors quote reader options and filters, which may hold secrets. These errors do not."""
 
+import logging
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+import pyspark
 
 from recsys_spark.errors import InputError
+
+
+@contextmanager
+def without_traces() -> Iterator[None]:
+    """Spark 4 logs each failed query, with its text and a Java trace, before it raises the error."""
+    with ExitStack() as muted:
+        if not pyspark.__version__.startswith("3."):
+            from pyspark.logger import PySparkLogger
+
+            for logger in map(PySparkLogger.getLogger, ("DataFrameQueryContextLogger", "SQLQueryContextLogger")):
+                logger.addFilter(nothing := logging.Filter("no logger has this name"))
+                muted.callback(logger.removeFilter, nothing)
+        yield
 
 
 @contextmanager
 def withheld(doing: str, fix: str) -> Iterator[None]:
     """Turn Spark's errors into InputErrors that give the kind of fault, but none of Spark's own words."""
     try:
-        yield
+        with without_traces():
+            yield
     except Exception as error:
         if not type(error).__module__.startswith(("pyspark", "py4j")):
             raise

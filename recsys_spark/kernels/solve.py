@@ -32,6 +32,22 @@ class Penalty:
 
 
 @dataclass(frozen=True)
+class Ridge:
+    """λ‖x‖² for each row or, as in MLlib, for each of the row's ratings."""
+
+    strength: float
+    per_rating: bool = False
+
+    def of_rows(self, counts: np.ndarray) -> np.ndarray:
+        """It broadcasts to (rows, k)."""
+        return np.asarray(self.strength * np.maximum(counts, 1)[:, None] if self.per_rating else self.strength, F32)
+
+    def cost(self, rows: np.ndarray, counts: np.ndarray) -> float:
+        squares = np.square(rows).sum(axis=1, dtype=np.float64)
+        return self.strength * float(squares @ counts if self.per_rating else squares.sum())
+
+
+@dataclass(frozen=True)
 class Solution:
     rows: np.ndarray  # (rows, k)
     errors: np.ndarray  # w (t − m·x), for each slot

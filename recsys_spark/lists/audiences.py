@@ -4,7 +4,6 @@ A user's score is the sum, over their picks, of the pick's weight × how strongl
 both activity and taste, and compares across users. An average user has about 1.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,19 +13,20 @@ from scipy import sparse
 from scipy.sparse import csr_matrix
 
 from recsys_spark.blocks.base import Addressed
-from recsys_spark.blocks.table import Columns, Table
+from recsys_spark.blocks.table import Table
 from recsys_spark.components.cooccurrence import Cooccurrence
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.new_item_links import NewItemLinks
 from recsys_spark.components.picks import picks_among
 from recsys_spark.components.trends import Trends, ages_of
-from recsys_spark.data import ids
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import History
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import F32, batches, split_by, with_data
+from recsys_spark.kernels.arrays import F32, batches, with_data
 from recsys_spark.kernels.pairs import dense_product
-from recsys_spark.kernels.topn import NONE, Limits, best_positive
+from recsys_spark.kernels.topn import Limits, best_positive
+from recsys_spark.lists import members
+from recsys_spark.lists.members import Members
 from recsys_spark.lists.recipients import Recipients, recipients_of
 from recsys_spark.lists.rules import ItemRules, Rules, listed_items
 from recsys_spark.progress import log
@@ -34,15 +34,6 @@ from recsys_spark.progress import log
 _ACTIVITY_SHARE = 0.4  # of a score comes from picking anything at all
 _RECENT_SHARE, _HALF_LIFE = 0.3, 0.1  # of a pick's weight fades, with this half-life in shares of the log
 _USERS_AT_ONCE = 100_000
-
-
-@dataclass(frozen=True)
-class Members:
-    """Loose rows of the table."""
-
-    items: np.ndarray
-    user_ids: pa.Array
-    scores: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -95,7 +86,7 @@ def audiences(model: FittedModel, rules: Rules) -> Table[list[Members]]:
         "user_id": stats.user_kind.arrow,
         "score": pa.float64(),
     }
-    return Table(by_item, partial(_rows, data.catalog.ids, n), pa.schema(columns))
+    return Table(by_item, partial(members.best_of_all, data.catalog.ids, n), pa.schema(columns))
 
 
 def _pick_weights(search: _Search, history: History) -> csr_matrix:
@@ -120,26 +111,4 @@ def _best_of_block(search: _Search, blocks: int, recipients: Recipients) -> Addr
             if only is not None:
                 scores *= only[items].toarray() > 0
             best = best_positive(scores, min(search.n, len(users)), Limits(everyone, excluded[items]))
-            found = item, _ = np.nonzero(best.columns != NONE)
-            for block, rows in enumerate(split_by(items[item] % blocks, blocks)):
-                if len(rows):
-                    yield (
-                        block,
-                        Members(items[item[rows]], user_ids.take(best.columns[found][rows]), best.scores[found][rows]),
-                    )
-
-
-def _rows(catalog: pa.Array, n: int, parts: list[Members]) -> Iterator[Columns]:
-    if not parts:
-        return
-    user_ids, users = ids.unite([part.user_ids for part in parts])
-    user, item, score = map(np.concatenate, (users, [p.items for p in parts], [p.scores for p in parts]))
-    order = np.lexsort((user, -score, item))
-    place = np.arange(len(order)) - np.searchsorted(item[order], item[order])
-    kept = order[place < n]
-    yield {
-        "item_id": catalog.take(item[kept]),
-        "rank": place[place < n] + 1,
-        "user_id": user_ids.take(user[kept]),
-        "score": score[kept],
-    }
+            yield from members.by_item_block(items, best, user_ids, blocks)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class ListFigures:
@@ -14,6 +16,13 @@ class ListFigures:
     @property
     def rows(self) -> int:
         return sum(self.rows_by_source.values())
+
+
+@dataclass(frozen=True)
+class Exposure:
+    users: int
+    lists_by_item: np.ndarray
+    sample: dict[int, np.ndarray]  # the first items of some lists, padded with NONE, by a hash of the user's id
 
 
 @dataclass(frozen=True)

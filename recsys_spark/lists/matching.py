@@ -33,9 +33,13 @@ def route_segments(model: FittedModel, users: Source, matched: list[Categories])
     return segments
 
 
+def segment_names(columns: list[pa.Array]) -> pa.Array:
+    values = (pc.utf8_lower(pc.utf8_trim_whitespace(ids.as_text(column).fill_null(""))) for column in columns)
+    return pc.binary_join_element_wise(*values, _BETWEEN)
+
+
 def _by_block(blocks: int, columns: int, table: pa.Table) -> Addressed[Interactions]:
-    values = (ids.as_text(table[names.matched(place)]).fill_null("") for place in range(columns))
-    segments = pc.binary_join_element_wise(*(pc.utf8_lower(pc.utf8_trim_whitespace(v)) for v in values), _BETWEEN)
+    segments = segment_names([table[names.matched(place)] for place in range(columns)])
     return Interactions(IdColumn.of(table["user_id"]), IdColumn.of(pa.chunked_array([segments]))).by_block(blocks)
 
 

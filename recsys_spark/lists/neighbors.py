@@ -7,10 +7,12 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from recsys_spark.blocks.base import Blocks
 from recsys_spark.blocks.table import Columns, Table
 from recsys_spark.components.item_space import Space
 from recsys_spark.components.model import FittedModel
 from recsys_spark.components.similar_users import NearestUsers, SimilarUsers
+from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.topn import NONE, Ranked
 from recsys_spark.lists.rules import ItemRules
@@ -21,16 +23,19 @@ needs = Space.needs
 
 
 def neighbors(model: FittedModel, rules: ItemRules) -> Table[Nearest]:
-    catalog, runtime = model.data.catalog.ids, model.users.runtime
+    runtime, n = model.users.runtime, min(model.settings.neighbors.n, len(model.data.catalog))
+    task = partial(_nearest, offered_space(model, rules), n, runtime.blocks)
+    return as_table(model.data, runtime.numbers().map(task))
+
+
+def offered_space(model: FittedModel, rules: ItemRules) -> Space:
     space = Space.of(model, rules.allowed)
-    task = partial(
-        _nearest,
-        replace(space, placed=space.placed & rules.offered),
-        min(model.settings.neighbors.n, len(catalog)),
-        runtime.blocks,
-    )
-    schema = _schema("item_id", model.data.stats.item_kind.arrow, "distance")
-    return Table(runtime.numbers().map(task), partial(_item_rows, catalog), schema)
+    return replace(space, placed=space.placed & rules.offered)
+
+
+def as_table(data: Dataset, nearest: Blocks[Nearest]) -> Table[Nearest]:
+    schema = _schema("item_id", data.stats.item_kind.arrow, "distance")
+    return Table(nearest, partial(_item_rows, data.catalog.ids), schema)
 
 
 def user_neighbors(model: FittedModel) -> Table[tuple[pa.Array, NearestUsers]]:

@@ -45,7 +45,7 @@ class Recipients:
         """These users × items."""
         if pairs is None:
             return None
-        user, item = pairs.users.numbers_in(self.user_ids), pairs.items.numbers_in(catalog)
+        user, item = pairs.users.numbers_in(self.user_ids), pairs.items.numbers_in_sorted(catalog)
         known = (user != UNKNOWN) & (item != UNKNOWN)
         return csr_matrix((np.ones(known.sum(), F32), (user[known], item[known])), (len(self.user_ids), len(catalog)))
 

@@ -10,7 +10,7 @@ from recsys_spark.blocks.base import Blocks, Source
 from recsys_spark.components.model import FittedModel
 from recsys_spark.data import ids, requests
 from recsys_spark.data.content import Categories
-from recsys_spark.data.dataset import Catalog, Dataset
+from recsys_spark.data.dataset import EARLIEST_DATE, Catalog, Dataset
 from recsys_spark.data.ids import UNKNOWN, IdKind
 from recsys_spark.data.interactions import Interactions
 from recsys_spark.data.items import gather_rows, usable_rows
@@ -18,7 +18,7 @@ from recsys_spark.errors import InputError
 from recsys_spark.lists.matching import route_segments
 
 _MOST_UNLISTED = 0.5  # of the ratings
-_DAY, _EARLIEST_DATE = 86_400, 1e8  # in seconds; smaller times are day numbers or the like
+_DAY = 86_400  # seconds
 
 ItemFilter = Callable[[Dataset, str], np.ndarray]  # which items meet a SQL condition
 
@@ -43,6 +43,7 @@ class Rules:
     candidates: Blocks[Interactions] | None = None  # each user's own allowed items
     segments: Blocks[Interactions] | None = None  # as `matching.route_segments` gives them
     user_type: pa.DataType | None = None  # of the ids in the table of candidates
+    named_items: Mapping[str, np.ndarray] = field(default_factory=dict)  # by each rule that is SQL or a table
 
     @classmethod
     def none(cls, model: FittedModel) -> "Rules":
@@ -62,12 +63,15 @@ class Rules:
         by_user = "allowed_items" in tables and "user_id" in tables["allowed_items"].schema.names
         offered = _offered(data.catalog, settings.unlisted_items)
         allowed = offered & (data.catalog.counts >= settings.min_ratings)
+        named = {}
         for name, keeps in (("allowed_items", True), ("blocked_items", False)):
             if (given := tables.get(name, getattr(settings, name))) is not None and not (keeps and by_user):
-                allowed &= listed_items(data, f"rules.{name}", given) == keeps
+                named[name] = listed_items(data, f"rules.{name}", given)
+                allowed &= named[name] == keeps
         if settings.item_filter:
             assert item_filter is not None, "SQL needs Spark"
-            allowed &= item_filter(data, settings.item_filter)
+            named["item_filter"] = item_filter(data, settings.item_filter)
+            allowed &= named["item_filter"]
         if not allowed.any():
             raise InputError("The rules leave no item to recommend. Loosen those under `rules`.")
         if group_by := model.settings.recommend.group_by:
@@ -89,6 +93,7 @@ class Rules:
             candidates=own.blocks if own else None,
             user_type=own.types["user_id"] if own else None,
             segments=route_segments(model, tables["users"], matched) if matched and "users" in tables else None,
+            named_items={rule: named[rule] for rule in settings.looked_up if rule in named},
         )
 
     def require_segments(self) -> None:
@@ -114,7 +119,7 @@ def _offered(catalog: Catalog, unlisted_items: str) -> np.ndarray:
 def _hidden_since(data: Dataset, days: float | None) -> float | None:
     if days is None:
         return None
-    if data.stats.latest_time is None or data.stats.latest_time < _EARLIEST_DATE:
+    if data.stats.latest_time is None or data.stats.latest_time < EARLIEST_DATE:
         raise InputError("rules.hide_seen_days needs the times of the ratings. Train with a timestamp column of dates.")
     return data.stats.latest_time - days * _DAY
 

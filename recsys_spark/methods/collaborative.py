@@ -21,8 +21,12 @@ def scorer(model: FittedModel) -> FactorScorer:
         variances = np.pad(rating.learned.variance[:, 1:], ((0, 0), (1, 0)))
         regression, known = Regression(rating.factors, shared, rating.mean, variances), np.ones(len(rating.mean), bool)
     else:
-        shared = rating.learned * np.eye(rating.factors.shape[1])
-        regression, known = Regression(rating.factors, shared, rating.mean), model.data.catalog.counts > 0
+        once, per_rating = (0, rating.learned) if model.settings.model.like_mllib else (rating.learned, 0)
+        shared = once * np.eye(rating.factors.shape[1])
+        regression, known = (
+            Regression(rating.factors, shared, rating.mean, per_rating=per_rating),
+            model.data.catalog.counts > 0,
+        )
     return FactorScorer("collaborative", Rating.name, rating.mean, regression, rates=True, known=known)
 
 

@@ -10,9 +10,12 @@ from recsys_spark.methods.scorers import FactorScorer, Regression
 
 
 def scorer(model: FittedModel) -> FactorScorer:
-    interest = model[Interest]
-    shared = gram(interest.factors) + interest.regularization * np.eye(interest.factors.shape[1])
-    regression = Regression(interest.factors, shared, confidence=(model.settings.interest.confidence, model.data.stats))
+    interest, settings = model[Interest], model.settings.interest
+    once, per_rating = (0, interest.regularization) if settings.per_rating else (interest.regularization, 0)
+    shared = gram(interest.factors) + once * np.eye(interest.factors.shape[1])
+    regression = Regression(
+        interest.factors, shared, confidence=(settings.confidence, model.data.stats), per_rating=per_rating
+    )
     return FactorScorer("interest", Interest.name, interest.mean, regression)
 
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -10,6 +9,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry
+from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.topn import (
     Limits,
     ProductSearch,
@@ -49,8 +49,9 @@ class Regression:
     offsets: np.ndarray | None = None  # on ratings, t = rating − offset and w = 1
     variances: np.ndarray | None = None  # each item's addition to the diagonal
     confidence: tuple[float, Statistics] | None = None  # on clicks, w = α × strength and w t = α × strength + 1
+    per_rating: float = 0.0  # each item's further addition to the diagonal, where λ counts for each rating
 
-    @cached_property
+    @lazy
     def _biased(self) -> bool:
         return len(self.shared) > self.factors.shape[1]
 
@@ -67,6 +68,7 @@ class Regression:
             assert self.offsets is not None
             weight, pull = np.ones(ratings.nnz), ratings.data - self.offsets[ratings.indices]
         system = vectors.T @ (vectors * weight[:, None]) + self.shared
+        system += self.per_rating * ratings.nnz * np.eye(len(system))
         if self.variances is not None:
             system += np.diag(self.variances[ratings.indices].sum(axis=0))
         return directions @ np.linalg.solve(system, vectors.T * pull)[int(self._biased) :]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -11,6 +10,7 @@ from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry, with_data
+from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.topn import Limits, ProductSearch, Ranked, best_of_entries, largest_by_row
 from recsys_spark.methods.hybrid_weights import USUAL_WEIGHTS, HybridWeights
 from recsys_spark.methods.members import member_weights, needs_of
@@ -39,11 +39,11 @@ class Weighted(Hybrid):
     def _all_rate(self) -> bool:
         return all(member.rates for member in self.members)
 
-    @cached_property
+    @lazy
     def _shares(self) -> np.ndarray:
         return self._shared_out(self.weights)
 
-    @cached_property
+    @lazy
     def _rating_shares(self) -> np.ndarray:
         return self._shared_out(self.weights * [member.rates for member in self.members])
 

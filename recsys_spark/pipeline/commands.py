@@ -56,18 +56,16 @@ def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
         for name, extra in extras.items():
             with stages(f"making {name}"):
                 tables[name] = extra.make(model, rules).counted()
-        return Product(
-            model, tables, Findings(lists=list_figures, pairs=pair_figures), with_model=True, report_rules=rules
-        )
+        findings = Findings(lists=list_figures, pairs=pair_figures)
+        return Product(model, tables, findings, rules=rules, exposure=lists.exposure, with_model=True, with_report=True)
 
     return _from_ratings(job, *tables_in, serve, users)
 
 
 def train(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
     def only_train(model: FittedModel, rules: Rules, training: Training) -> Product:
-        return Product(
-            model.trained(train_steps.needs, training), {"item_stats": item_stats(model.data)}, with_model=True
-        )
+        model = model.trained(train_steps.needs, training)
+        return Product(model, {"item_stats": item_stats(model.data)}, rules=rules, with_model=True)
 
     job = Job(spark, "train", loading.resolve(choices), run_id)
     return _from_ratings(job, job.inputs.table("ratings"), job.inputs.table("items"), only_train)
@@ -100,7 +98,9 @@ def recommend(spark: SparkSession, choices: Choices, run_id: str | None) -> Verd
                 model = fold_in(model, ratings).trained(recommendations.needs, training)
         with job.stages("making lists"):
             lists, figures = recommendations.recommend(model, rules_of(spark, model, rule_tables), users).counted()
-        return Product(model, {"recommendations": lists.recommendations}, Findings(lists=figures))
+        return Product(
+            model, {"recommendations": lists.recommendations}, Findings(lists=figures), exposure=lists.exposure
+        )
 
     return job.execute(work)
 

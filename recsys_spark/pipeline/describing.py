@@ -6,13 +6,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module
 
+import numpy as np
 from pyspark.sql import SparkSession
 
 from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.config import stored
+from recsys_spark.data.dataset import EARLIEST_DATE, Statistics
 from recsys_spark.pipeline.inputs import Inputs, digest
+from recsys_spark.publish.changes import Changes, ListsProfile
 from recsys_spark.publish.manifest import DataSummary, EngineSummary, Findings, Manifest, RowCounts
-from recsys_spark.publish.runs import Attempt
+from recsys_spark.publish.runs import Attempt, Run
 from recsys_spark.ranking.ranker import ranker_kind
 from recsys_spark.store.description import FORMAT_VERSION
 
@@ -59,6 +62,8 @@ def describe(
             unlisted=int((catalog.unlisted & (catalog.counts > 0)).sum()),
             guests=data.account.guests if data.account else 0,
             events=data.account.kinds if data.account else [],
+            first_time=_shown_time(stats.earliest_time, stats),
+            last_time=_shown_time(stats.latest_time, stats),
         ),
         rows=RowCounts(**data.account.counts(), rejected_by_reason=data.account.reasons) if data.account else None,
         tables=tables,
@@ -67,3 +72,19 @@ def describe(
         seconds_per_stage=training.stages.rounded_seconds(),
         **vars(replace(findings, rehearsal=model[ranker].figures if model.has(ranker) else None)),
     )
+
+
+def _shown_time(seconds: float | None, stats: Statistics) -> str | None:
+    if seconds is None:
+        return None
+    are_dates = (stats.latest_time or 0) >= EARLIEST_DATE
+    return f"{np.datetime64(int(seconds), 's')}Z" if are_dates else f"{seconds:.10g}"
+
+
+def with_changes(manifest: Manifest, lists: ListsProfile | None, last: Run | None) -> Manifest:
+    """`last` is the run that is published now."""
+    before, changes = None, None
+    if last:
+        before = last.lists_profile()
+        changes = Changes.of(last.manifest.run_id, (last.manifest.extent, manifest.extent), before, lists)
+    return replace(manifest, most_recommended=lists.most_recommended(before) if lists else [], changes=changes)

@@ -29,7 +29,9 @@ def evaluate(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdi
         model, findings = judge(split, rules, training, given)
         if model.settings.output.report:  # it shows sample lists and neighbours
             model = model.trained(needs_of_a_run, training)
-        return Product(model, {"metrics": comparison.as_table(findings.metrics or [])}, findings, report_rules=rules)
+        return Product(
+            model, {"metrics": comparison.as_table(findings.metrics or [])}, findings, rules=rules, with_report=True
+        )
 
     job = Job(spark, "evaluate", loading.resolve(choices), run_id)
     tables, given = _open_tables(job), job.inputs.table("lists")

@@ -19,11 +19,13 @@ from recsys_spark.errors import WORKING_FOLDER_PREFIX, GateFailed, InputError, e
 from recsys_spark.io.executors import require_packages, require_shared
 from recsys_spark.io.session import stages_on
 from recsys_spark.io.storage import Folder
+from recsys_spark.lists.figures import Exposure
 from recsys_spark.lists.rules import Rules
-from recsys_spark.pipeline.describing import describe
+from recsys_spark.pipeline.describing import describe, with_changes
 from recsys_spark.pipeline.inputs import Inputs, digest
 from recsys_spark.progress import log
-from recsys_spark.publish import gates, publishing, report, retention, runs, views
+from recsys_spark.publish import gates, pointer, publishing, report, retention, runs, views
+from recsys_spark.publish.changes import ListsProfile
 from recsys_spark.publish.manifest import Findings
 from recsys_spark.publish.profile import profile_ratings
 from recsys_spark.publish.publishing import Verdict
@@ -40,8 +42,10 @@ class Product:
     tables: Mapping[str, Table[Any]]
     findings: Findings = field(default_factory=Findings)
     files: Mapping[str, str] = field(default_factory=dict)
+    rules: Rules | None = None  # for the stored model and the report
+    exposure: Exposure | None = None  # of its lists
     with_model: bool = False
-    report_rules: Rules | None = None  # with these, a report is drawn
+    with_report: bool = False
 
 
 Work = Callable[[Runtime, Training], Product]
@@ -154,7 +158,7 @@ class Job:
             }
         ratings = None
         if product.with_model:
-            saving.save(self.spark, model, folder / "model", self.stages)
+            saving.save(self.spark, model, folder / "model", self.stages, product.rules)
             with self.stages("profiling the ratings"):
                 ratings = profile_ratings(model)
         for name, text in product.files.items():
@@ -163,10 +167,14 @@ class Job:
         manifest = describe(
             self.spark, self.attempt, self.inputs, fingerprint, model, training, counts, product.findings
         )
-        if product.report_rules and model.settings.output.report:
+        lists = ListsProfile.of(product.exposure, model.data.catalog) if product.exposure else None
+        manifest = with_changes(manifest, lists, pointer.latest_run(self.output))
+        if product.with_report and product.rules and model.settings.output.report:
             with self.stages("drawing the report"):
-                (folder / "report.html").write_text(report.page(model, product.report_rules, manifest))
-        return self.attempt.seal(path, replace(manifest, seconds_per_stage=self.stages.rounded_seconds()), ratings)
+                (folder / "report.html").write_text(report.page(model, product.rules, manifest))
+        return self.attempt.seal(
+            path, replace(manifest, seconds_per_stage=self.stages.rounded_seconds()), ratings, lists
+        )
 
     def _publish(self, run: Run) -> Verdict:
         """Every act here can be repeated, so a retry finishes what a killed run left undone."""

@@ -30,7 +30,9 @@ def _image(axes: Any) -> dict[str, str]:
 
 
 def spread(levels: np.ndarray, counts: np.ndarray, implicit: bool) -> dict[str, str]:
-    axes = _axes("Events for each pair" if implicit else "Ratings by value", "count" if implicit else "rating")
+    axes = _axes(
+        "How often a user picks the same item" if implicit else "Ratings by value", "count" if implicit else "rating"
+    )
     if len(levels) <= _MOST_LEVELS:
         axes.bar(levels, counts, width=0.8 * (np.diff(levels).min() if len(levels) > 1 else 1), color=_COLOUR)
     else:
@@ -41,7 +43,7 @@ def spread(levels: np.ndarray, counts: np.ndarray, implicit: bool) -> dict[str, 
 
 def long_tail(counts: np.ndarray) -> dict[str, str]:
     axes, ordered = (
-        _axes("The long tail: ratings of each item", "items, most rated first"),
+        _axes("Ratings for each item", "items, most rated first"),
         np.sort(counts[counts > 0])[::-1],
     )
     places = np.unique(np.geomspace(1, len(ordered), 200).astype(int))
@@ -52,20 +54,23 @@ def long_tail(counts: np.ndarray) -> dict[str, str]:
     return _image(axes)
 
 
-def costs(part: str, values: Sequence[float]) -> dict[str, str]:
-    axes = _axes(f"Cost of the {part} model", "sweep")
+def costs(title: str, values: Sequence[float]) -> dict[str, str]:
+    axes = _axes(title, "pass over the data; lower is better")
     axes.plot(range(1, len(values) + 1), values, ".-", color=_COLOUR)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     return _image(axes)
 
 
-def bars(title: str, across: str, values: Mapping[str, float], digits: int, left: float = 0.25) -> dict[str, str]:
+def bars(
+    title: str, across: str, values: Mapping[str, float], digits: int, left: float = 0.25, *, by_size: bool = True
+) -> dict[str, str]:
     axes, ordered = (
         _axes(title, across, 1.1 + 0.2 * len(values), left),
-        dict(sorted(values.items(), key=lambda pair: pair[1])),
+        dict(sorted(values.items(), key=lambda pair: pair[1]) if by_size else reversed([*values.items()])),
     )
-    drawn = axes.barh(list(ordered), list(ordered.values()), color=[_PALE] * (len(ordered) - 1) + [_COLOUR])
+    colours = [_COLOUR if value == max(values.values()) else _PALE for value in ordered.values()]
+    drawn = axes.barh(list(ordered), list(ordered.values()), color=colours)
     axes.bar_label(drawn, fmt=f"%.{digits}f", fontsize=8, padding=2)
     axes.margins(x=0.18, y=0.02)
     return _image(axes)

@@ -8,6 +8,7 @@ from statistics import median_low
 import numpy as np
 
 from recsys_spark.config.settings import Gates
+from recsys_spark.publish.changes import Churn
 from recsys_spark.publish.profile import Profile, RatingsProfile
 
 _ENOUGH_USERS, _ENOUGH_RATINGS, _ENOUGH_ITEMS = 100, 1000, 20  # among fewer, shares swing by chance
@@ -46,9 +47,11 @@ def needs_held_out(gates: Gates) -> bool:
     return any(limit is not None for limit in limits)
 
 
-def failures(gates: Gates, now: Profile, recent: Sequence[Baseline]) -> list[str]:
+def failures(gates: Gates, now: Profile, recent: Sequence[Baseline], churn: Churn | None = None) -> list[str]:
     """A change counts if it shows against most of the recent runs, so one odd night decides nothing."""
     failed = [measure.complaint(gates) for measure in (*_limits(now), *_agreement_drops(now, recent))]
+    if churn:
+        failed.append(Measure("max_churn", "the mean share of a list that is new", churn.new_share).complaint(gates))
     by_subject: dict[str, list[str | None]] = {}
     for baseline in recent:
         for measure in _changes(now, baseline.profile):

@@ -5,6 +5,7 @@ from typing import Any
 
 from recsys_spark.data.event_kinds import KindCount
 from recsys_spark.lists.figures import ListFigures, PairFigures
+from recsys_spark.publish.changes import Changes, Extent, Recommended
 from recsys_spark.ranking.ranker import RehearsalFigures
 
 
@@ -20,6 +21,8 @@ class DataSummary:
     unlisted: int = 0  # rated items that the item table lacks
     guests: int = 0  # rows
     events: list[KindCount] = field(default_factory=list)
+    first_time: str | None = None  # of the ratings; ISO 8601 if they are dates
+    last_time: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,13 @@ class Manifest(Findings):
     chosen: dict[str, dict[str, Any]]
     seconds_per_stage: dict[str, float]
     failed_gates: list[str] = field(default_factory=list)
+    most_recommended: list[Recommended] = field(default_factory=list)
+    changes: Changes | None = None  # None if no run had been published
+
+    @property
+    def extent(self) -> Extent:
+        data, rows = self.data, self.rows.read if self.rows else None
+        return Extent(rows, data.ratings, data.users, data.items, data.first_time, data.last_time)
 
     @property
     def identity(self) -> tuple[str, str]:

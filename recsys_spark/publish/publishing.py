@@ -12,6 +12,7 @@ from recsys_spark.io import jsonfile
 from recsys_spark.io.storage import Folder
 from recsys_spark.progress import log
 from recsys_spark.publish import gates, pointer, record
+from recsys_spark.publish.changes import Churn
 from recsys_spark.publish.record import Record
 from recsys_spark.publish.runs import MANIFEST, Attempt, Run, run_folders
 
@@ -56,7 +57,8 @@ def judge(run: Run, settings: Settings) -> Verdict:
             raise StorageError(f"Run {run.manifest.run_id} was removed before it could be published. Run it again.")
         why_not = _out_of_turn(run, latest, known) if settings.publish.latest else "publish.latest is false"
         # A run of another day is not compared with the recent ones.
-        failed = gates.failures(settings.gates, run.profile(), [] if why_not else known.recent)
+        churn = Churn.of(run.lists_profile(), latest.lists_profile()) if latest and not why_not else None
+        failed = gates.failures(settings.gates, run.profile(), [] if why_not else known.recent, churn)
         if why_not and not failed and run.manifest.failed_gates and settings.publish.latest:
             failed = run.manifest.failed_gates  # nothing has cleared it
         run = _with_verdict(run, failed, settings)

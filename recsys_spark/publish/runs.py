@@ -15,13 +15,14 @@ from recsys_spark.errors import InputError
 from recsys_spark.io import jsonfile
 from recsys_spark.io.jsonfile import DamagedFile
 from recsys_spark.io.storage import Folder
+from recsys_spark.publish.changes import ListsProfile
 from recsys_spark.publish.manifest import Manifest
 from recsys_spark.publish.profile import Profile, RatingsProfile
 from recsys_spark.store import inventory
 from recsys_spark.store.description import read_description
 
 MANIFEST, MARKER, SCRATCH = "manifest.json", "_run.json", "_scratch"
-_PROFILE = "_profile.json"
+_PROFILE, _LISTS_PROFILE = "_profile.json", "_lists.json"
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Run:
 
     def profile(self) -> Profile:
         return Profile.of(self.manifest, jsonfile.read(self.folder / _PROFILE, RatingsProfile))
+
+    def lists_profile(self) -> ListsProfile | None:
+        with suppress(DamagedFile):  # it only serves a comparison, which must not stop later nights
+            return jsonfile.read(self.folder / _LISTS_PROFILE, ListsProfile)
+        return None
 
     def damage(self) -> str | None:
         """What storage has lost of it since it was sealed, if anything."""
@@ -130,12 +136,16 @@ class Attempt:
         self.mark(self.output / path)
         return path
 
-    def seal(self, path: str, manifest: Manifest, ratings: RatingsProfile | None) -> Run:
+    def seal(
+        self, path: str, manifest: Manifest, ratings: RatingsProfile | None, lists: ListsProfile | None = None
+    ) -> Run:
         folder = self.output / path
         marker = read_marker(folder)
         if not marker or marker.started != self.started:
             raise RuntimeError(f"Another attempt at run {self.run_id} has taken over. This one publishes nothing.")
         if ratings:
             jsonfile.write(folder / _PROFILE, ratings)
+        if lists:
+            jsonfile.write(folder / _LISTS_PROFILE, lists)
         jsonfile.write(folder / MANIFEST, manifest, indent=1)
         return Run(self.output, path, manifest)

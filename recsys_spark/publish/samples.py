@@ -32,12 +32,7 @@ class SampleNeighbors:
 
 
 def _titles(catalog: Catalog, items: np.ndarray) -> list[str]:
-    items = items[items != NONE]
-    has_titles = catalog.table is not None and "title" in catalog.table.column_names
-    titles = catalog.table["title"].take(items).to_pylist() if catalog.table and has_titles else [None] * len(items)
-    return [
-        str(title or item_id)[:200] for title, item_id in zip(titles, catalog.ids.take(items).to_pylist(), strict=True)
-    ]
+    return catalog.titles(items[items != NONE])
 
 
 def lists(model: FittedModel, rules: Rules) -> list[SampleList]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -14,6 +13,7 @@ from recsys_spark.components.rating import Rating
 from recsys_spark.components.trends import ages_of
 from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.ranking import candidates
 from recsys_spark.ranking.own_items import HABIT, own_traits
@@ -41,16 +41,16 @@ class Evidence:
     signals: Signals
     users: Users
 
-    @cached_property
+    @lazy
     def views(self) -> Views:
         return Views.of(self.users.history, self.signals.stats, self.signals.rarity)
 
-    @cached_property
+    @lazy
     def _applied(self) -> dict[Signal, Any]:
         relations, views = self.signals.relations, self.views.weights
         return {signal: relations[signal.relation].applied(views[signal.view]) for signal in self.signals.personal}
 
-    @cached_property
+    @lazy
     def own_limits(self) -> Limits:
         """Those that hold without any rule: nothing that the user has rated, unless the ranker is for repeats."""
         rated = self.users.ratings
@@ -58,7 +58,7 @@ class Evidence:
             np.ones(rated.shape[1], bool), csr_matrix(rated.shape, dtype=F32) if self.signals.repeats else rated
         )
 
-    @cached_property
+    @lazy
     def _own_traits(self) -> dict[str, csr_matrix]:
         repeats = self.signals.repeats
         return own_traits(self.users.history, repeats, self.signals.noted_times) if repeats else {}
@@ -69,16 +69,16 @@ class Evidence:
             len(self.signals.chart),
         )
 
-    @cached_property
+    @lazy
     def usual(self) -> Candidates:
         """The candidates without rules. Every score is measured against these, so that no rule can change one."""
         return self.candidates(self.own_limits)
 
-    @cached_property
+    @lazy
     def _usual_scores(self) -> np.ndarray:
         return self._scores(self.usual)
 
-    @cached_property
+    @lazy
     def _best(self) -> np.ndarray:
         """(signals, users, 1)."""
         return np.asarray(np.maximum(self._usual_scores.max(axis=2, keepdims=True), F32(_KNEE / 10)))

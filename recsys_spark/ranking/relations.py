@@ -5,7 +5,6 @@ Every relation is linear in the view, so a score is a sum with one term for each
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.components.low_rank import HeadVectors
 from recsys_spark.kernels.arrays import F32, compact, row_dots, with_columns, with_data
+from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.pairs import dense_product
 from recsys_spark.kernels.topn import NONE, largest_by_row
 
@@ -25,7 +25,7 @@ class Candidates:
     items: np.ndarray  # (users, places), distinct within a row; NONE for an empty place
     catalog: int
 
-    @cached_property
+    @lazy
     def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
         """A column for each item that is anyone's candidate, and (users, columns) of 1 + the item's place, or 0."""
         found = user, place = np.nonzero(self.items != NONE)

@@ -31,6 +31,7 @@ class Description:
     parts: dict[str, ComponentLayout]
     tables: list[str]
     files: dict[str, TableFiles] = field(default_factory=dict)  # by table; format 1 has none
+    blocks: int | None = None  # into which the users were dealt; formats 1 and 2 do not say
 
     def item_table_of(self, component: str, column: str) -> str:
         return item_table_of(component, column, self.facts.implicit)

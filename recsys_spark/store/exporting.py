@@ -12,8 +12,10 @@ from recsys_spark.components.model import FittedModel
 from recsys_spark.config.stored import for_model
 from recsys_spark.data.dataset import Dataset, Statistics
 from recsys_spark.data.history import UserBlock
+from recsys_spark.lists.rules import Rules
 from recsys_spark.store import histories
 from recsys_spark.store.description import FORMAT_VERSION, ComponentLayout, Description, item_table_of, user_table_of
+from recsys_spark.store.stored_rules import export_rules
 
 _USERS_AT_ONCE = 50_000
 
@@ -36,7 +38,7 @@ def given_items(data: Dataset) -> Columns:
     return {} if table is None else {name: table[name].combine_chunks() for name in table.column_names}
 
 
-def export(model: FittedModel) -> tuple[Description, dict[str, Table[Any]]]:
+def export(model: FittedModel, rules: Rules | None = None) -> tuple[Description, dict[str, Table[Any]]]:
     """Starts no work."""
     data, implicit = model.data, model.data.stats.implicit
     by_item: dict[str, dict[str, Any]] = {"catalog": {"count": data.catalog.counts, "mean": data.catalog.means}}
@@ -63,7 +65,9 @@ def export(model: FittedModel) -> tuple[Description, dict[str, Table[Any]]]:
         layouts[name] = ComponentLayout(stored.facts | trained_with, _widths(stored.items), _widths(user_columns))
 
     tables |= {name: item_table(data, columns) for name, columns in by_item.items()}
-    return Description(FORMAT_VERSION, for_model(model.settings), data.stats, layouts, sorted(tables)), tables
+    tables |= export_rules(data.catalog, rules) if rules else {}
+    settings, blocks = for_model(model.settings), model.users.runtime.blocks
+    return Description(FORMAT_VERSION, settings, data.stats, layouts, sorted(tables), blocks=blocks), tables
 
 
 def _widths(columns: Columns) -> dict[str, int | None]:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source
+from recsys_spark.blocks.local import LocalRuntime
 from recsys_spark.blocks.table import from_column
 from recsys_spark.components.model import Component, FittedModel, Stored
 from recsys_spark.config.settings import Settings
@@ -50,23 +51,43 @@ def restore_items(description: Description, tables: Tables) -> tuple[Catalog, di
     return catalog, components
 
 
-def restore(description: Description, tables: Tables, runtime: Runtime, settings: Settings) -> FittedModel:
+def without_users(description: Description, tables: Tables, settings: Settings) -> FittedModel:
     catalog, components = restore_items(description, tables)
-    stats, trained_with = (
-        description.facts,
-        {n: part.facts.get("settings", {}) for n, part in description.parts.items()},
-    )
+    trained_with = {name: part.facts.get("settings", {}) for name, part in description.parts.items()}
+    nobody = LocalRuntime().holding(_history(len(catalog), description.facts, None))
+    return FittedModel(Dataset(catalog, description.facts), nobody, settings, components, trained_with)
+
+
+def restore(description: Description, tables: Tables, runtime: Runtime, settings: Settings) -> FittedModel:
+    model = without_users(description, tables, settings)
 
     def dealt(table: str) -> Blocks[pa.Table | None]:
         return runtime.deal(tables(table), partial(_by_block, runtime.blocks))[0].map(_joined)
 
-    users = dealt("history").map(partial(_history, len(catalog), stats))
-    model = FittedModel(Dataset(catalog, stats), users, settings, components, trained_with)
-    for name, component in components.items():
+    users = dealt("history").map(partial(_history, len(model.data.catalog), description.facts))
+    for table, add in _user_arrays(description, model):
+        users = users.zip(dealt(table)).map(add)
+    return replace(model, users=users.keep(_size)[0])
+
+
+def user_tables(description: Description, model: FittedModel) -> list[str]:
+    return ["history", *(table for table, _ in _user_arrays(description, model))]
+
+
+def user_block(description: Description, model: FittedModel, rows_of: Callable[[str], pa.Table | None]) -> UserBlock:
+    """Of the users whose rows are given for each of `user_tables`."""
+    block = _history(len(model.data.catalog), description.facts, rows_of("history"))
+    for table, add in _user_arrays(description, model):
+        block = add((block, rows_of(table)))
+    return block
+
+
+def _user_arrays(description: Description, model: FittedModel) -> Iterator[tuple[str, Callable[..., UserBlock]]]:
+    """Each component's table of users, and the task that adds its rows to a block."""
+    for name, component in model.components.items():
         if (no_users := component.no_users(model)) is not None:
             add = partial(_with_arrays, name, no_users, description.parts[name].user)
-            users = users.zip(dealt(user_table_of(name, stats.implicit))).map(add)
-    return replace(model, users=users.keep(_size)[0])
+            yield user_table_of(name, description.facts.implicit), add
 
 
 def _component_kinds() -> Iterator[type[Component]]:
@@ -76,7 +97,8 @@ def _component_kinds() -> Iterator[type[Component]]:
 
 
 def _in_text_order(table: pa.Table, column: str) -> pa.Table:
-    return table.take(ids.text_order(ids.as_text(table[column])))
+    order = ids.text_order(ids.as_text(table[column]))
+    return table if (np.diff(order) > 0).all() else table.take(order)
 
 
 def _require_same_ids(table: str, found: pa.Array, expected: pa.Array) -> None:

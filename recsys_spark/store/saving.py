@@ -13,6 +13,7 @@ from recsys_spark.components.model import FittedModel
 from recsys_spark.errors import InputError
 from recsys_spark.io import jsonfile
 from recsys_spark.io.storage import Folder
+from recsys_spark.lists.rules import Rules
 from recsys_spark.progress import Stages
 from recsys_spark.store import inventory
 from recsys_spark.store.description import FILE
@@ -21,34 +22,38 @@ from recsys_spark.store.inventory import TableFiles
 
 _UNFINISHED = "_saving"
 _TABLES_AT_ONCE = 4  # most are small, and would each leave the other cores idle
+# Small row groups, so that `serving` can read one user's row quickly.
+_FOR_SINGLE_ROWS = {"parquet.block.size": str(96 << 10), "parquet.page.size.row.check.min": "10"}
 
 
 def write_tables(
-    spark: SparkSession, tables: Mapping[str, Table[Any]], folder: Folder, stages: Stages
+    spark: SparkSession, tables: Mapping[str, Table[Any]], folder: Folder, stages: Stages, *, of_a_model: bool = False
 ) -> dict[str, TableFiles]:
     def write(name: str) -> TableFiles:
         with stages.naming_jobs():
-            write_table(spark, tables[name], folder / name)
+            by_user = of_a_model and "user_id" in tables[name].schema.names
+            write_table(spark, tables[name], folder / name, _FOR_SINGLE_ROWS if by_user else {})
         return inventory.confirm_written(folder / name, tables[name].rows)
 
     with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
         return dict(zip(tables, pool.map(write, tables), strict=True))
 
 
-def write_table(spark: SparkSession, table: Table[Any], folder: Folder) -> None:
-    as_frame(spark, table).write.parquet(folder.uri)
+def write_table(spark: SparkSession, table: Table[Any], folder: Folder, options: Mapping[str, str]) -> None:
+    as_frame(spark, table).write.options(**options).parquet(folder.uri)
 
 
-def save(spark: SparkSession, model: FittedModel, folder: Folder, stages: Stages) -> None:
+def save(spark: SparkSession, model: FittedModel, folder: Folder, stages: Stages, rules: Rules | None = None) -> None:
     """The folder must be new, empty, or what a failed save left."""
     held = folder.names()
     if held and (_UNFINISHED not in held or FILE in held):
         raise InputError(f"{folder.uri} is not empty. Save the model to a new folder.")
     with stages("saving the model"):
-        description, tables = export(model)
+        description, tables = export(model, rules)
         (folder / _UNFINISHED).write_text("")
         for name in held:
-            if name == "history" or name.startswith(("user_", "item_", "catalog")):
+            if name == "history" or name.startswith(("user_", "item_", "rules_", "catalog")):
                 (folder / name).delete()
-        jsonfile.write(folder / FILE, replace(description, files=write_tables(spark, tables, folder, stages)), indent=1)
+        files = write_tables(spark, tables, folder, stages, of_a_model=True)
+        jsonfile.write(folder / FILE, replace(description, files=files), indent=1)
         (folder / _UNFINISHED).delete()

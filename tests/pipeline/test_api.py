@@ -43,7 +43,7 @@ def test_a_small_model_moves_to_the_cluster_for_a_large_request(spark, monkeypat
         answer = model.predict(pairs)
         assert_approx_df_equality(answer.orderBy("user_id"), expected, 1e-6)
         assert model._answers[answer].blocks.runtime.name != "memory"
-        assert model._model.users.runtime.name == "memory"
+        assert model.fitted.users.runtime.name == "memory"
 
 
 def lists_of(model):
@@ -51,11 +51,11 @@ def lists_of(model):
 
 
 def test_settings_for_one_call_leave_the_model_as_it_was(model):
-    components, settings, expected = dict(model._model.components), model.settings, lists_of(model)
+    components, settings, expected = dict(model.fitted.components), model.settings, lists_of(model)
     other = model.recommend(n=2, settings={"recommend.method": "user_based", "user_based.neighbors": 3})
     assert "user_based" in set(other.toPandas().source)
-    assert model._model.components.keys() == components.keys()
-    assert all(model._model.components[name] is component for name, component in components.items())
+    assert model.fitted.components.keys() == components.keys()
+    assert all(model.fitted.components[name] is component for name, component in components.items())
     assert model.settings == settings
     assert lists_of(model).equals(expected)
 

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from recsys_spark import InputError
+from recsys_spark.cli import app
 from recsys_spark.io import session
 from tests.helpers import ROOT, latest, manifest, movies, published
 
@@ -120,3 +121,11 @@ def test_code_that_runs_on_executors_imports_no_driver_library():
         f"import sys, {', '.join(modules)}; print({{'pydantic', 'typer', 'rich', 'matplotlib'}} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_help_cuts_no_summary_and_gives_each_command_an_example_of_its_own_flags(cli):
+    assert "..." not in cli("--help").split("Commands:")[1]
+    for name in (command.callback.__name__ for command in app.registered_commands):
+        options, example = cli(name, "--help").split("Example:")
+        assert example.split()[:2] == ["recsys-spark", name]
+        assert all(f"{word} " in options for word in example.split() if word.startswith("--"))

@@ -107,6 +107,7 @@ def test_the_report_stands_alone_and_escapes_titles(cli, inputs, tmp_path, comma
     assert "&lt;script&gt;alert(1)&lt;/script&gt; &amp; {{ 7 * 7 }}" in page
     assert set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
     assert all(
-        title in page for title in ("long tail", "Cost of the rating model", "Time by stage", "Sample neighbours")
+        title in page
+        for title in ("Ratings for each item", "Training error", "Where the time went", "Sample neighbours")
     )
     assert ("most_popular" in page) == (command == "evaluate")

@@ -48,8 +48,8 @@ def test_a_write_that_fails_leaves_the_last_run_and_the_retry_resumes(nightly, o
     expected, write = published(output, "recommendations"), saving.write_table
     engine = {"engine.blocks": 2, "engine.exchange": exchange}
 
-    def fails_part_way(spark, table, folder):
-        write(spark, table, folder)
+    def fails_part_way(spark, table, folder, options):
+        write(spark, table, folder, options)
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
@@ -263,8 +263,8 @@ def test_a_run_that_has_lost_a_file_is_not_promoted_and_a_retry_makes_it_again(c
 def test_tables_that_did_not_reach_storage_are_not_sealed(nightly, output, monkeypatch):
     write = saving.write_table
 
-    def to_another_disk(spark, table, folder):
-        write(spark, table, folder)
+    def to_another_disk(spark, table, folder, options):
+        write(spark, table, folder, options)
         for file in folder.local.glob("*.parquet"):
             file.unlink()
 

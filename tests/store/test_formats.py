@@ -20,7 +20,7 @@ def test_a_stored_model_of_each_released_format_opens_whole(spark, fixture, monk
     expected = pd.read_parquet(fixture / "lists.parquet")
     has_ranker = Ranker.name in json.loads((fixture / "model" / "model.json").read_text())["parts"]
     with RecommenderModel.load(spark, fixture / "model") as model:
-        parts = model._model.components
+        parts = model.fitted.components
         if not has_ranker:
             table, before = model.recommend(n=3).toPandas(), expected.query("method == 'auto'")
             assert by_user(ordered(table), "rank") == by_user(before, "rank")

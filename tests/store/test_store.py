@@ -46,8 +46,8 @@ def test_a_damaged_model_is_refused(spark, saved, tmp_path, damage, table):
 def test_a_failed_save_does_not_block_the_next(spark, model, tmp_path, monkeypatch):
     write = saving.write_table
 
-    def fails_part_way(spark, table, folder):
-        write(spark, table, folder)
+    def fails_part_way(spark, table, folder, options):
+        write(spark, table, folder, options)
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(StorageError, match="No space"):
