@@ -23,7 +23,7 @@ bundle: $(READY)
 	$(BIN)/python -m zipfile -c dist/recsys_spark.zip recsys_spark $$($(BIN)/python -c 'import threadpoolctl as t; print(t.__path__[0] if hasattr(t, "__path__") else t.__file__)')
 
 test: $(READY)
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadgroup
 
 # Tests that build wheels or start processes of their own, and the examples. They need PostgreSQL's programs.
 test-slow: $(READY)

@@ -24,7 +24,7 @@ def id_texts(given: Any, name: str) -> pa.Array:
 def _id_text(value: Any, name: str) -> str:
     if isinstance(value, str):
         return value
-    is_whole = isinstance(value, Real) and abs(value) < _FLOATS_EXACT_BELOW and value % 1 == 0
+    is_whole = isinstance(value, Real) and abs(float(value)) < _FLOATS_EXACT_BELOW and value % 1 == 0
     if isinstance(value, bool) or not (is_whole or hasattr(value, "__index__")):
         raise InputError(f"`{name}` has {repr(value)[:60]}. Ids must be integers or strings.")
     return str(int(value))

@@ -60,10 +60,9 @@ class OnlineModel:
         """
         user = _VISITOR if user_id is None else id_texts([user_id], "user_id")[0].as_py()
         block = self._opened.block_of(user)
-        if history is not None and not isinstance(history, pd.DataFrame | pa.Table):
-            history = id_texts(history, "history")
-        if history is not None and len(history):
-            block = self._sessions.added_to(block, user, history)
+        if history is not None:
+            events: Any = history if isinstance(history, pd.DataFrame | pa.Table) else id_texts(history, "history")
+            block = self._sessions.added_to(block, user, events) if len(events) else block
         only = None if candidates is None else id_texts(candidates, "candidates")
         length = _length(n, self._model.settings.recommend.n if only is None else max(len(only), 1))
         recipients = Recipients(

@@ -83,6 +83,7 @@ def test_a_fold_in_of_only_unknown_items_is_refused():
 )
 def test_a_warm_start_reaches_the_cold_error_in_a_third_of_the_sweeps(settings):
     ratings, items = movies(1500, 400, 60_000)
+    settings = settings | {"recommend.method": "collaborative"}  # predictions need no ranker
     test, today = (
         ratings[ratings.index % 10 == 0],
         ratings[(ratings.index % 10 > 0) & (ratings.user_id > 3) & (ratings.item_id > 1)],

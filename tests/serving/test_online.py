@@ -1,20 +1,20 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from recsys_spark import InputError
+from recsys_spark import InputError, RecommenderModel
 from recsys_spark.cli import main
-from recsys_spark.serving import OnlineModel, opening
+from recsys_spark.serving import OnlineModel
 from recsys_spark.store import saving
-from tests.helpers import ROOT, assert_same_lists, fold_in, latest, lists, movies, ordered, published, sets
+from tests.helpers import ROOT, assert_same_lists, fold_in, lists, movies, ordered, published, sets
 
 RATINGS, ITEMS = movies()
 ITEMS = ITEMS.assign(region=np.where(ITEMS.item_id % 2, "north", "south"))
+LOOKED_UP = ("exclusions", "blocked_items", "item_filter")
 USERS = sorted(set(RATINGS.user_id))
 
 
@@ -73,26 +73,17 @@ def test_rules_hold_for_strangers_sessions_and_candidates(model):
     assert model.recommend(2, candidates=[]).empty
 
 
-def test_a_history_is_folded_in_as_the_batch_does_it(model, output):
-    whole = opening._trained_here(opening._Tables(*_stored(output)), model._model.settings)
+def test_a_history_is_folded_in_as_the_batch_does_it(spark, model, output):
+    whole = RecommenderModel.load(spark, output, {f"rules.{rule}": None for rule in LOOKED_UP}).fitted
     events = pd.DataFrame(
         {"item_id": [5, 6, 70], "rating": [5, 0.5, 4], "timestamp": RATINGS.timestamp.max() + np.arange(3)}
     )
     rules = {"allowed_items": model.recommend(n=90)[["item_id"]]}
     for user in (2, 5000):
-        folded = fold_in(_without_lookups(whole), events.assign(user_id=user))
+        folded = fold_in(whole, events.assign(user_id=user))
         assert_same_lists(model.recommend(user, history=events), lists(folded, [user], **rules))
     assert model.recommend(2, history=["unknown"]).equals(model.recommend(2, history=[]))
     assert not model.recommend(history=[5, 6]).score.equals(model.recommend(history=[6, 5]).score)
-
-
-def _stored(output):
-    folder = opening.Folder.at(str(latest(output) / "model"), None)
-    return folder, opening.read_description(folder)
-
-
-def _without_lookups(model):
-    return replace(model, settings=replace(model.settings, rules=type(model.settings.rules)()))
 
 
 def test_match_takes_the_users_values(output):
