@@ -22,6 +22,9 @@ GENERATED = {
     "9m-strings": {"string_ids": True},
     "10m": {"ratings": 10_000_000, "users": 100_000, "items": 50_000},
     "100m": {"ratings": 100_000_000, "users": 1_000_000, "items": 50_000},
+    "100k": {"ratings": 100_000, "users": 1_000, "items": 5_000},
+    "100k-items": {"ratings": 570_000, "users": 40_000, "items": 100_000, "clicks": True},
+    "1m-items": {"ratings": 5_700_000, "users": 400_000, "items": 1_000_000, "clicks": True},
     "many-users": {"ratings": 4_500_000, "users": 2_500_000, "items": 4_000},
 }
 _BIN = Path(sys.executable).parent

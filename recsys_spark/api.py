@@ -13,6 +13,7 @@ from recsys_spark.blocks import planning
 from recsys_spark.blocks.caching import wait_until_freed
 from recsys_spark.blocks.frames import as_frame
 from recsys_spark.blocks.local import LocalRuntime
+from recsys_spark.blocks.memory import MemoryNeed
 from recsys_spark.blocks.table import Table
 from recsys_spark.components.fold_in import fold_in
 from recsys_spark.components.model import FittedModel, Needs, Training
@@ -35,6 +36,7 @@ from recsys_spark.pipeline.item_filter import rules_of
 from recsys_spark.pipeline.saved_model import SavedModel
 from recsys_spark.progress import log
 from recsys_spark.publish.pointer import latest_run
+from recsys_spark.ranking.reusing import with_earlier_choices
 from recsys_spark.store import exporting, restoring, saving
 
 
@@ -53,12 +55,17 @@ class Recommender:
         with calls.hiding_secrets(settings), explained():
             tables = calls.with_ratings(ratings, settings, items=items)
             spark = tables["ratings"].sparkSession
-            stages, runtime = stages_on(spark), calls.runtime(spark, size_of(tables["ratings"], ratings=True), settings)
+            size = size_of(tables["ratings"], ratings=True)
+            stages, runtime = stages_on(spark), calls.runtime(spark, size, settings)
+            MemoryNeed.of(size, settings, runtime, has_ratings="rating" in tables["ratings"].columns).require_room(
+                spark
+            )
             model, start = training.prepare(runtime, tables["ratings"], tables.get("items"), settings, stages), None
             if warm_start:
                 earlier = warm_start.fitted
                 start = start_from(model, earlier.data.catalog.ids, earlier.components, earlier.settings)
-            return RecommenderModel(spark, model.trained(training.needs, Training(stages, warm_start=start)))
+            now = Training(stages, warm_start=start)
+            return RecommenderModel(spark, with_earlier_choices(model, now).trained(training.needs, now))
 
 
 class RecommenderModel:
@@ -158,7 +165,7 @@ class RecommenderModel:
         """item_id, rank, neighbor_id, distance."""
         changes = [settings or {}, {} if n is None else {"neighbors.n": n}]
         model, rules, _ = self._with_rules(neighbors.needs, changes, rule_tables, items=items)
-        return self.answer(neighbors.neighbors(model, rules.items))
+        return self.answer(neighbors.neighbors(model, rules.items)[0])
 
     @explained()
     def table(

@@ -22,6 +22,7 @@ from recsys_spark.lists.extras import extra_named
 from recsys_spark.lists.rules import Rules
 from recsys_spark.pipeline import training
 from recsys_spark.progress import Stages
+from recsys_spark.ranking.reusing import with_earlier_choices
 from recsys_spark.store.description import Description
 from recsys_spark.store.exporting import export
 from recsys_spark.store.restoring import restore
@@ -60,7 +61,8 @@ def prepared(ratings, settings=None, items=None, blocks=1):
 def trained(model, needs=training.needs, start=None):
     """`start` is an earlier model to start warm from."""
     start = start and warm_start(model, start.data.catalog.ids, start.components, start.settings)
-    return model.trained(needs, Training(warm_start=start))
+    now = Training(warm_start=start)
+    return with_earlier_choices(model, now).trained(needs, now)
 
 
 def fit(ratings, settings=None, items=None, blocks=1):
@@ -106,7 +108,7 @@ def predict(model, pairs):
 
 
 def similar(model):
-    return ordered(neighbors.neighbors(model, Rules.of(model).items))
+    return ordered(neighbors.neighbors(model, Rules.of(model).items)[0])
 
 
 def extra(model, name):

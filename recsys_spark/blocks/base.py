@@ -20,7 +20,7 @@ Summary = TypeVar("Summary")
 Source: TypeAlias = "DataFrame | pa.Table"
 Addressed: TypeAlias = Iterable[tuple[int, T]]  # values, each with the number of the block that it is bound for
 
-_CHUNK_ROWS = 2_000_000
+_CHUNK_ROWS, _CHUNK_BYTES = 2_000_000, 96 << 20
 _COLLECTED_BYTES = 128 << 20  # up to here, the driver adds up the blocks' sums itself
 _RANGE_BYTES = 4 << 20
 
@@ -50,8 +50,8 @@ class Blocks(ABC, Generic[T]):
         """Persist the values now, and bring a summary of each to the driver in the same pass."""
 
     @abstractmethod
-    def collect(self) -> list[T]:
-        """All values on the driver, in block order. The caller bounds their size."""
+    def collect(self, bytes_each: int = 0) -> list[T]:
+        """All values on the driver, in block order. The caller bounds their size, and says so if it may be large."""
 
     @abstractmethod
     def first(self) -> T:
@@ -63,9 +63,9 @@ class Blocks(ABC, Generic[T]):
         Where the driver would receive too much, the blocks first add them up by ranges of rows, and it gets one copy.
         """
         if self.runtime.blocks * bytes_each <= _COLLECTED_BYTES or self.runtime.blocks <= 2:
-            return total(self.collect())
+            return total(self.collect(bytes_each))
         ranges = min(self.runtime.blocks, 1 + self.runtime.blocks * bytes_each // _RANGE_BYTES)
-        added = self.exchange(partial(_by_range, ranges)).map(_total_if_any).collect()
+        added = self.exchange(partial(_by_range, ranges)).map(_total_if_any).collect(bytes_each // ranges)
         return each_field(_joined, *(part for part in added if part is not None))
 
 
@@ -90,13 +90,13 @@ class Runtime(ABC):
 
 
 def chunks_of(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    chunk, rows = [], 0
+    chunk, rows, size = [], 0, 0
     for batch in batches:
         chunk.append(batch)
-        rows += len(batch)
-        if rows >= _CHUNK_ROWS:
+        rows, size = rows + len(batch), size + batch.nbytes
+        if rows >= _CHUNK_ROWS or size >= _CHUNK_BYTES:
             yield pa.Table.from_batches(chunk)
-            chunk, rows = [], 0
+            chunk, rows, size = [], 0, 0
     if rows:
         yield pa.Table.from_batches(chunk)
 

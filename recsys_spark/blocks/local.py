@@ -72,7 +72,7 @@ class LocalBlocks(Blocks[T]):
     def keep(self, summarise: Callable[[T], Summary]) -> tuple[Blocks[T], list[Summary]]:
         return self, self.map(summarise).collect()
 
-    def collect(self) -> list[T]:
+    def collect(self, bytes_each: int = 0) -> list[T]:
         return list(self.values)
 
     def first(self) -> T:

@@ -7,6 +7,7 @@ of them run in a single `mapInArrow`.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 from weakref import WeakSet
@@ -22,8 +23,10 @@ from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source, Summary
 from recsys_spark.blocks.caching import Cached, wait_until_freed
 from recsys_spark.blocks.shipping import Shipment, ship
 from recsys_spark.errors import InputError
+from recsys_spark.io.collecting import in_rounds, offers_arrow
 from recsys_spark.io.storage import Folder
 
+_COLLECTED_AT_ONCE = 320 << 20  # which fits the default heaps of 1 GiB
 _KEYS_TRIED = 24  # for each block; enough to hit every partition
 _EMPTY_ROW = (
     "cast(id as int) as block",
@@ -130,10 +133,13 @@ class SparkBlocks(Blocks[T]):
     def keep(self, summarise: Callable[[T], Summary]) -> tuple[Blocks[T], list[Summary]]:
         return self._stored(summarise).with_summaries()
 
-    def collect(self) -> list[T]:
+    def collect(self, bytes_each: int = 0) -> list[T]:
+        if max(self.runtime.blocks, 2) * bytes_each > _COLLECTED_AT_ONCE:
+            stored = self._stored(None)
+            return _collected("", *in_rounds(stored.rows, stored.rows.count() * wire.PIECE_BYTES, "block", "piece"))
         rows, shipment = self._apply(partial(workers.write_values, self.read, None))
         try:
-            return _collected(rows, "")
+            return _collected("", rows)
         finally:
             shipment.discard()
 
@@ -146,7 +152,7 @@ class SparkBlocks(Blocks[T]):
 
     def with_summaries(self) -> tuple[Blocks[T], list[Any]]:
         """Of stored rows. Reading the summaries is what fills the cache."""
-        summaries = _collected(self.rows.where(f"input = '{wire.SUMMARY}'"), wire.SUMMARY)
+        summaries = _collected(wire.SUMMARY, self.rows.where(f"input = '{wire.SUMMARY}'"))
         return replace(self, rows=self.rows.where(f"input <> '{wire.SUMMARY}'")), summaries
 
     def _stored(self, summarise: Callable[[T], Any] | None) -> "SparkBlocks[T]":
@@ -160,7 +166,11 @@ class SparkBlocks(Blocks[T]):
         return self.rows.selectExpr("block", f"concat('{side}', input) as input", "sender", "serial", "piece", "data")
 
 
-def _collected(rows: DataFrame, input: str) -> list[Any]:
-    # Binary rows come several times as fast by Arrow, which Spark offers from 4.0.
-    cells = wire.rows_in(rows.toArrow().to_batches()) if hasattr(type(rows), "toArrow") else map(tuple, rows.collect())
+def _collected(input: str, *frames: DataFrame) -> list[Any]:
+    cells = chain.from_iterable(map(_cells, frames))
     return [value for inbox in wire.inboxes(cells) for value in inbox.take(input)]
+
+
+def _cells(rows: DataFrame) -> Iterable[Any]:
+    """Binary rows come several times as fast by Arrow."""
+    return wire.rows_in(rows.toArrow().to_batches()) if offers_arrow(rows) else map(tuple, rows.collect())

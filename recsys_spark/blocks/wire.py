@@ -17,7 +17,7 @@ SCHEMA = "block int, input string, sender int, serial int, piece int, data binar
 SUMMARY = "summary"  # the `input` of rows that are bound for the driver
 
 _NAMES = [column.split()[0] for column in SCHEMA.split(", ")]
-_PIECE_BYTES = 1 << 20  # the JVM copies each row whole, several times
+PIECE_BYTES = 1 << 20  # the JVM copies each row whole, several times
 _NARROWED_FROM = 10_000  # elements
 _NARROWER = {"i": (np.uint8, np.uint16), "f": (np.uint8, np.float16, np.uint32, np.float32)}
 
@@ -50,8 +50,8 @@ def rows_of(value: Any, *, block: int, sender: int, serial: int, input: str = ""
     file = io.BytesIO()
     _Pickler(file, protocol=5).dump(value)
     data = pa.py_buffer(file.getbuffer())
-    for piece, start in enumerate(range(0, data.size, _PIECE_BYTES)):
-        part = data[start : start + _PIECE_BYTES]
+    for piece, start in enumerate(range(0, data.size, PIECE_BYTES)):
+        part = data[start : start + PIECE_BYTES]
         offsets = pa.py_buffer(np.array([0, part.size], np.int32))
         numbers = [pa.array([number], pa.int32()) for number in (block, sender, serial, piece)]
         binary = pa.Array.from_buffers(pa.binary(), 1, [None, offsets, part])

@@ -41,7 +41,7 @@ class Cooccurrence(Component):
         affordable = min(_TERMS_OF_A_USER * stats.raters // stats.ratings, _LINKS_IN_ALL // len(catalog))
         kept = int(np.clip(affordable, _FEWEST_LINKS, _MOST_LINKS))
         finish = partial(picks.normalised, catalog.counts, kept)
-        weights = summed_rows(model.users, partial(_count_pairs, stats, group), finish)
+        weights = summed_rows(model, partial(_count_pairs, stats, group), finish)
         return model.with_component(cls(weights, _two_steps(weights, low_rank.head_of(catalog), kept), group))
 
 
@@ -58,8 +58,8 @@ def _count_pairs(stats: Statistics, group: int, block: UserBlock) -> Iterator[It
     """
     history = block.history
     shuffled = Timeline.of(history.user_ids, picks.picks_among(Events(history.ratings), stats))
-    items = shuffled.events.items
-    ends = np.flatnonzero(shuffled.from_the_end % group == 0) + 1
+    counted = shuffled.from_the_end < stats.longest_history
+    items, ends = shuffled.events.items[counted], np.flatnonzero(shuffled.from_the_end[counted] % group == 0) + 1
     sizes = np.diff(ends, prepend=0)
     roots = (np.round(_GRAIN / np.sqrt(sizes + 1)) / _GRAIN).astype(F32)
     groups = csr_matrix((np.repeat(roots, sizes), items, np.append(0, ends)), (len(ends), history.ratings.shape[1]))

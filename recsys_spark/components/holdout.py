@@ -15,8 +15,9 @@ from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel
 from recsys_spark.data import ids
 from recsys_spark.data.dataset import Catalog, Dataset
+from recsys_spark.data.events import Events
 from recsys_spark.data.history import History, UserBlock
-from recsys_spark.kernels.arrays import F32, batches, keep_entries, row_of_entry
+from recsys_spark.kernels.arrays import F32, batches, keep_entries, row_of_entry, with_columns
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.ranking import contains, list_metrics
 from recsys_spark.kernels.topn import NONE, best_of, strike_out, top_n
@@ -25,6 +26,7 @@ FEWEST_USERS = 30
 _ONE_BLOCK_UP_TO, _WHOLE_UP_TO, _SAMPLE = 300_000, 1_200_000, 600_000  # ratings
 _WHOLE_NUMBERS, _SAMPLED_NUMBERS = 16_000_000, 2_000_000  # in the users' vectors
 _USERS, _HELD_OUT, _ITEMS = 3000, 0.2, 8192
+_SAMPLED_ITEMS = 60_000
 _DEPTH, _CANDIDATES = 30, 200  # nDCG at 30 is steadier than at 10
 
 Signal = Callable[[slice], np.ndarray]  # from a slice of the validation users to their scores for the holdout's items
@@ -78,7 +80,7 @@ class Holdout:
 
 def hold_out(model: FittedModel, *, split: bool = False) -> Holdout:
     """The model must have its features. With `split`, a large sample is cut in two blocks, for two threads."""
-    sample = sample_of(model)
+    model, sample = narrowed(model, sample_of(model))
     ratings, held = sample.ratings, _held_entries(sample, hash_text(model.data.catalog.ids), model.settings.seed)
     kept = History.of(sample.user_ids, sample.latest.only(~held), sample.seen)
     smaller = model_of(kept, model, 2 if split and ratings.nnz > _ONE_BLOCK_UP_TO else 1)
@@ -110,14 +112,41 @@ def sample_of(model: FittedModel) -> History:
     # Never so few users that none is left, however many ratings each has.
     share = max(min(_SAMPLE / stats.ratings, _SAMPLED_NUMBERS / numbers), 20 / stats.raters)
     share = 1.0 if stats.ratings <= _WHOLE_UP_TO and numbers <= _WHOLE_NUMBERS else share
-    sample = History.stacked(model.users.map(partial(_sample_users, share, model.settings.seed + 2)).collect())
+    sample = History.stacked(
+        model.users.map(partial(_sample_users, share, stats.longest_history, model.settings.seed + 2)).collect()
+    )
     return sample.take(ids.text_order(sample.user_ids))
 
 
-def _sample_users(share: float, seed: int, block: UserBlock) -> History:
+def _sample_users(share: float, longest: int, seed: int, block: UserBlock) -> History:
     history = block.history
-    sample = history.take(np.flatnonzero((uniform(hash_text(history.user_ids), seed) < share) & (history.counts > 0)))
+    usable = (history.counts > 0) & (history.counts <= longest)
+    sample = history.take(np.flatnonzero(usable & (uniform(hash_text(history.user_ids), seed) < share)))
     return replace(sample, seen=csr_matrix(sample.ratings.shape, dtype=F32))  # what was only seen must sway no choice
+
+
+def narrowed(model: FittedModel, sample: History) -> tuple[FittedModel, History]:
+    """Both with only the sample's most rated items, so that no trial's cost grows with the catalogue."""
+    if len(catalog := model.data.catalog) <= _SAMPLED_ITEMS:
+        return model, sample
+    counts = np.bincount(sample.ratings.indices, minlength=len(catalog))
+    ties = uniform(hash_text(catalog.ids), model.settings.seed)
+    kept = np.sort(np.argsort(-(counts + ties))[: min(_SAMPLED_ITEMS, int(np.count_nonzero(counts)))])
+    number = np.full(len(catalog), ids.UNKNOWN, np.int32)
+    number[kept] = np.arange(len(kept))
+
+    def among_kept(events: Events) -> Events:
+        events = events.only(number[events.items] != ids.UNKNOWN)
+        return replace(events, values=with_columns(events.values, number, len(kept)))
+
+    nothing_seen, earlier = (
+        csr_matrix((len(sample), len(kept)), dtype=F32),
+        sample.earlier and among_kept(sample.earlier),
+    )
+    sample = History.of(sample.user_ids, among_kept(sample.latest), nothing_seen, earlier)
+    data = replace(model.data, catalog=Catalog(catalog.ids.take(kept), catalog.counts[kept], catalog.means[kept]))
+    model = replace(model, data=data).with_component(model[Features].of_items(kept))
+    return model, sample.take(np.flatnonzero(sample.counts))
 
 
 def model_of(history: History, whole: FittedModel, blocks: int) -> FittedModel:

@@ -1,7 +1,7 @@
 """The items' vectors, and each item's nearest in them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -12,12 +12,15 @@ from recsys_spark.components.features import DENSE_WIDTH, Features
 from recsys_spark.components.interest import Interest
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.rating import Rating, main_component, main_of
-from recsys_spark.kernels.arrays import F32, row_dots, unit_rows
+from recsys_spark.config.settings import Settings
+from recsys_spark.kernels.arrays import F32, row_dots, slices, unit_rows
 from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.projection import project
+from recsys_spark.kernels.regions import RegionSearch
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked, best_of, merge
 
-_ENTRIES_AT_ONCE = 100_000
+_SEARCHED_AT_ONCE, _MEASURED_AT_ONCE = 1_000_000, 20_000  # entries
+_AUDITED, _WANTED_RECALL, _MORE_PROBES = 1000, 0.97, 1.3
 _SPARE = 6  # the search ranks by a difference of large terms, so near ties are settled by the distances themselves
 _RATING_WEIGHT, _CONTENT_WORTH, _FEWEST_RATINGS = 0.5, 3, 5
 _IDLE_CONTENT_WEIGHT = 0.02  # where no column predicts anything, content only places the items without ratings
@@ -31,6 +34,9 @@ class Space:
     allowed: np.ndarray  # the items that can be one
     allowed_new: np.ndarray  # and those without ratings, which can have only a share of the places
     cosine: bool
+    # Where these are set, the search among `allowed`, or among `allowed_new`, is approximate.
+    regions: tuple[RegionSearch | None, RegionSearch | None] = (None, None)
+    recall: float | None = None  # the share of the true neighbours that it then finds
 
     @staticmethod
     def needs(model: FittedModel) -> Needs:
@@ -47,6 +53,34 @@ class Space:
         new = allowed & ~well_known & (counts == 0) & (model.settings.neighbors.min_ratings is None)
         return cls(unit_rows(vectors) if cosine else vectors, placed, allowed & well_known, new, cosine)
 
+    def for_all_items(self, n: int, settings: Settings) -> "Space":
+        """With an approximate search where the exact one would take too long.
+
+        One sample of the items decides how many regions are searched, and another measures the recall.
+        """
+        rated, new = (
+            RegionSearch.of(self.vectors, among, n + _SPARE, settings.seed)
+            if np.count_nonzero(among) > settings.neighbors.exact_up_to
+            else None
+            for among in (self.allowed, self.allowed_new)
+        )
+        if rated is None and new is None:
+            return self
+        drawn = np.random.default_rng(settings.seed).permutation(np.flatnonzero(self.placed))[: 2 * _AUDITED]
+        tuning, audit = drawn[::2], drawn[1::2]
+        exact, probes = replace(self), 2  # a copy, so that the exact search's own arrays do not travel to the tasks
+        truth, most = exact._scores(tuning, n), max(len(search.centres) for search in (rated, new) if search)
+        while True:
+            space = replace(
+                self, regions=(rated and replace(rated, probes=probes), new and replace(new, probes=probes))
+            )
+            if probes >= most or _recall(space._scores(tuning, n), truth) >= _WANTED_RECALL:
+                return replace(space, recall=_recall(space._scores(audit, n), exact._scores(audit, n)))
+            probes = ceil(probes * _MORE_PROBES)
+
+    def _scores(self, items: np.ndarray, n: int) -> np.ndarray:
+        return np.vstack([np.empty((0, n), F32), *(near.scores for _, near in self.nearest(items, n))])
+
     def nearest(self, items: np.ndarray, n: int) -> Iterator[tuple[np.ndarray, Ranked]]:
         """Batches of the items, each with its neighbours; a score is minus the distance."""
         found = self._nearest_among(self._rated, items, n)
@@ -59,29 +93,40 @@ class Space:
         )
 
     @lazy
-    def _rated(self) -> ProductSearch:
-        return self._search_among(self.allowed)
+    def _rated(self) -> ProductSearch | RegionSearch:
+        return self.regions[0] or self._search_among(self.allowed)
 
     @lazy
-    def _new(self) -> ProductSearch:
-        return self._search_among(self.allowed_new)
+    def _new(self) -> ProductSearch | RegionSearch:
+        return self.regions[1] or self._search_among(self.allowed_new)
 
     def _search_among(self, allowed: np.ndarray) -> ProductSearch:
         # ‖a − b‖² = ‖a‖² − 2 (a·b − ‖b‖²/2), so the nearest b has the highest a·b − ‖b‖²/2.
         return ProductSearch(self.vectors, row_dots(self.vectors, self.vectors) * (0 if self.cosine else -0.5), allowed)
 
-    def _nearest_among(self, search: ProductSearch, items: np.ndarray, n: int) -> Iterator[tuple[np.ndarray, Ranked]]:
-        vectors, at_once = self.vectors, max(1, _ENTRIES_AT_ONCE // n)
-        for batch in (items[first : first + at_once] for first in range(0, len(items), at_once)):
-            itself = csr_matrix((np.ones(len(batch)), batch, np.arange(len(batch) + 1)), (len(batch), len(vectors)))
-            near = search.best(vectors[batch], n + _SPARE, itself).columns
-            if self.cosine:
-                distances = 1 - np.einsum("nmk,nk->nm", vectors[near], vectors[batch]).clip(max=1)
-            else:
-                gaps = vectors[near]
-                gaps -= vectors[batch, None]
-                distances = np.sqrt(np.einsum("nmk,nmk->nm", gaps, gaps))
-            yield batch, best_of(near, np.where(near == NONE, -np.inf, -distances), n)
+    def _nearest_among(
+        self, search: ProductSearch | RegionSearch, items: np.ndarray, n: int
+    ) -> Iterator[tuple[np.ndarray, Ranked]]:
+        for batch in slices(len(items), _SEARCHED_AT_ONCE // (n + _SPARE)):
+            some = items[batch]
+            itself = csr_matrix((np.ones(len(some)), some, np.arange(len(some) + 1)), (len(some), len(self.vectors)))
+            near = search.best(self.vectors[some], n + _SPARE, itself).columns
+            parts = slices(len(some), _MEASURED_AT_ONCE // (n + _SPARE))
+            distances = np.vstack([self._distances(some[part], near[part]) for part in parts])
+            yield some, best_of(near, np.where(near == NONE, -np.inf, -distances), n)
+
+    def _distances(self, items: np.ndarray, near: np.ndarray) -> np.ndarray:
+        others = self.vectors.take(near, axis=0)
+        if self.cosine:
+            return np.asarray(1 - np.einsum("nmk,nk->nm", others, self.vectors[items]).clip(max=1))
+        others -= self.vectors[items, None]
+        return np.asarray(np.sqrt(np.einsum("nmk,nmk->nm", others, others)))
+
+
+def _recall(found: np.ndarray, truth: np.ndarray) -> float:
+    """From the scores of both. A neighbour that ties with the last true one is as good."""
+    hits = np.isfinite(found) & (found >= truth[:, -1:] - 1e-5)
+    return round(min(1.0, np.count_nonzero(hits) / max(int(np.count_nonzero(np.isfinite(truth))), 1)), 4)
 
 
 def _first(ranked: Ranked, n: int) -> Ranked:
@@ -111,5 +156,5 @@ def _fewest_ratings(model: FittedModel, counts: np.ndarray) -> int:
     settings = model.settings.neighbors
     if settings.min_ratings is not None:
         return settings.min_ratings
-    enough = max(5 * settings.n, int(np.count_nonzero(counts)) // 20)
+    enough = max(5 * settings.n, int(np.count_nonzero(counts > 1)) // 20)  # one user alone cannot lower it
     return int(min(_FEWEST_RATINGS, np.sort(counts)[-1 - enough])) if enough < len(counts) else 0

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse import csr_matrix
 
 from recsys_spark.blocks.base import Blocks
+from recsys_spark.components.model import FittedModel
 from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.arrays import F32, row_of_entry, split_by, with_data
 from recsys_spark.kernels.pairs import as_matrix
@@ -16,6 +17,7 @@ from recsys_spark.kernels.topn import largest_by_row
 
 _ENTRIES_AT_ONCE = 10_000_000
 _SHRINK = 5.0
+_BYTES_OF_A_ROW = 800  # with 100 entries
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,14 @@ Count = Callable[[UserBlock], Iterable[ItemRows]]  # between them, the batches m
 Finish = Callable[[ItemRows], csr_matrix]  # what is kept of summed rows
 
 
-def summed_rows(users: Blocks[UserBlock], count: Count, finish: Finish) -> csr_matrix:
-    by_item = users.exchange(partial(_counted_by_item, count, users.runtime.blocks))
-    return assembled(by_item.map(partial(_finished, finish)))
+def summed_rows(model: FittedModel, count: Count, finish: Finish) -> csr_matrix:
+    by_item = model.users.exchange(partial(_counted_by_item, count, model.users.runtime.blocks))
+    return assembled(by_item.map(partial(_finished, finish)), len(model.data.catalog))
 
 
-def assembled(blocks: Blocks[list[ItemRows]]) -> csr_matrix:
+def assembled(blocks: Blocks[list[ItemRows]], items: int) -> csr_matrix:
     """The whole matrix on the driver. The caller bounds each row's entries."""
-    parts = [part for block in blocks.collect() for part in block]
+    parts = [part for block in blocks.collect(items * _BYTES_OF_A_ROW // blocks.runtime.blocks) for part in block]
     order = np.argsort(np.concatenate([part.items for part in parts]))
     return sparse.vstack([part.rows for part in parts], format="csr")[order]
 

@@ -43,7 +43,7 @@ def _count_likes(stats: Statistics, item_hashes: np.ndarray, block: UserBlock) -
 def liked_together(model: FittedModel, usable: np.ndarray, finish: Finish) -> csr_matrix:
     """What `finish` keeps of each item's counts of users who liked it and another. No task holds all pairs."""
     count = partial(_count_pairs, model.data.stats, hash_text(model.data.catalog.ids), usable)
-    return summed_rows(model.users, count, finish)
+    return summed_rows(model, count, finish)
 
 
 def _count_pairs(

@@ -33,7 +33,7 @@ class Links(Component):
         window = _TIMED_WINDOW if stats.timed else affordable
         count = partial(_count_windows, hash_text(catalog.ids), window, model.settings.seed)
         finish = partial(shrunk_similarity, catalog.counts, _SOURCE_SHARE, _LINKS_KEPT)
-        return model.with_component(cls(summed_rows(model.users, count, finish), window))
+        return model.with_component(cls(summed_rows(model, count, finish), window))
 
 
 def _count_windows(item_hashes: np.ndarray, window: int, seed: int, block: UserBlock) -> Iterator[ItemRows]:

@@ -72,6 +72,11 @@ class Component(ABC):
     def from_stored(cls, stored: Stored) -> Self:
         return cls(**stored.items, **stored.facts)
 
+    def of_items(self, items: np.ndarray) -> Self:
+        """With these rows of its item arrays."""
+        stored = self.stored()
+        return self.from_stored(Stored({name: rows[items] for name, rows in stored.items.items()}, stored.facts))
+
     @classmethod
     def resumed_or(cls, learn: Callable[["FittedModel"], Self], model: "FittedModel", training: "Training") -> Self:
         """For one without item arrays: from the checkpoint of an earlier attempt, or learned now and saved."""

@@ -46,8 +46,10 @@ class DistanceWeights(Component):
     @classmethod
     def fit(cls, model: FittedModel, training: Training) -> FittedModel:
         runtime, n = model.users.runtime, min(model.settings.item_based.neighbors, len(model.data.catalog))
-        found = runtime.numbers().map(partial(_by_distance, Space.of(model), n, runtime.blocks))
-        return model.with_component(cls(assembled(found)))
+        found = runtime.numbers().map(
+            partial(_by_distance, Space.of(model).for_all_items(n, model.settings), n, runtime.blocks)
+        )
+        return model.with_component(cls(assembled(found, len(model.data.catalog))))
 
 
 def _by_distance(space: Space, n: int, blocks: int, block: int) -> list[ItemRows]:

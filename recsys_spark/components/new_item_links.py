@@ -39,7 +39,7 @@ class NewItemLinks(Component):
             return model.with_component(cls(csr_matrix((len(catalog), len(catalog)), dtype=F32)))
         kept = int(np.clip(_LINKS_IN_ALL // is_new.sum(), _FEWEST_LINKS, _MOST_LINKS))
         task = partial(_link, vectors, is_new, catalog.most_rated(_SEARCHED), kept, runtime.blocks)
-        return model.with_component(cls(assembled(runtime.numbers().map(task))))
+        return model.with_component(cls(assembled(runtime.numbers().map(task), len(catalog))))
 
     def carried_over(self, of_items: np.ndarray) -> np.ndarray:
         """For each new item, the weighted mean of its stand-ins' values or vectors; 0 for the other items."""

@@ -20,6 +20,7 @@ from recsys_spark.data import ids
 from recsys_spark.data.history import UserBlock, UserFactors
 from recsys_spark.kernels.arrays import F32, offsets_of, split_by, unit_rows
 from recsys_spark.kernels.hashing import hash_text, uniform
+from recsys_spark.kernels.regions import k_means
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked, best_entries
 from recsys_spark.progress import log
 
@@ -96,7 +97,7 @@ class SimilarUsers(Component):
         audited = sample.take(np.arange(min(_AUDITED, len(sample.vectors)) if regions > 1 else 0))
 
         blocks, n = model.users.runtime.blocks, settings.neighbors
-        visitors = model.users.exchange(partial(_visit, _centres(sample.vectors, regions), blocks))
+        visitors = model.users.exchange(partial(_visit, unit_rows(k_means(unit_rows(sample.vectors), regions)), blocks))
         found = visitors.exchange(partial(_search, n, blocks))
         merged, audits = model.users.zip(found).map(partial(_merge, n, audited)).keep(itemgetter(1))
         recall = _recall(audits, n) if regions > 1 else 1.0
@@ -131,17 +132,6 @@ def _best(queries: np.ndarray, keys: np.ndarray, n: int, itself: np.ndarray | No
     rows = np.flatnonzero(itself != ids.UNKNOWN)
     excluded = csr_matrix((np.ones(len(rows)), (rows, itself[rows])), (len(queries), len(keys)))
     return ProductSearch(keys, np.zeros(len(keys), F32), np.ones(len(keys), bool)).best(queries, n, excluded)
-
-
-def _centres(sample: np.ndarray, regions: int) -> np.ndarray:
-    """Spherical k-means."""
-    sample = unit_rows(sample)
-    centres = sample[:regions]
-    for _ in range(6):
-        sums = np.zeros_like(centres)
-        np.add.at(sums, _best(sample, centres, 1).columns[:, 0], sample)
-        centres = unit_rows(sums + centres * F32(1e-3))
-    return centres
 
 
 def _visit(centres: np.ndarray, blocks: int, block: UserBlock) -> Iterator[tuple[int, _Visitors]]:

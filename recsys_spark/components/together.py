@@ -75,7 +75,7 @@ class BoughtTogether(Component):
         sums = model.users.map(_count_baskets).sum(8 * size)
         counts, baskets = sums[:-1], int(sums[-1])
         finish = partial(_cut_short, counts, baskets, np.ones(size, bool), settings, max(_RULES_KEPT, 2 * settings.n))
-        found = _unpacked(summed_rows(model.users, _count_pairs, finish), counts, baskets)
+        found = _unpacked(summed_rows(model, _count_pairs, finish), counts, baskets)
         return model.with_component(cls(found.together, found.buyers, counts, baskets))
 
     @property

@@ -41,7 +41,7 @@ class Transitions(Component):
         window = int(np.clip(_PAIR_BUDGET // stats.ratings, _NARROWEST_WINDOW, _WIDEST_WINDOW))
         gathered = int(np.clip(_LINKS_GATHERED // len(catalog), _LINKS_KEPT, 10 * _LINKS_KEPT))
         finish = partial(picks.normalised, catalog.counts, gathered)
-        after, head = summed_rows(model.users, partial(_count, stats, window), finish), low_rank.head_of(catalog)
+        after, head = summed_rows(model, partial(_count, stats, window), finish), low_rank.head_of(catalog)
         among = after[head][:, head]
         among = (among + _BACKWARDS * among.T).sqrt()  # the root keeps a few strong links from taking all the axes
         targets = leading_axes(lambda axes: among.T @ (among @ axes), len(head), _RANK, model.settings.seed)
@@ -51,6 +51,8 @@ class Transitions(Component):
 
 def _count(stats: Statistics, window: int, block: UserBlock) -> Iterator[ItemRows]:
     history = block.history
-    sequences = Timeline.of(history.user_ids, picks.picks_among(history.events(), stats)).events.values
+    sequences = (
+        Timeline.of(history.user_ids, picks.picks_among(history.events(), stats)).latest(stats.longest_history).values
+    )
     weights = np.round(_GRAIN * _FADING ** np.arange(window)) / _GRAIN
     yield ItemRows(np.arange(sequences.shape[1]), pairs.successions(sequences, weights))

@@ -7,11 +7,17 @@ import pyarrow as pa
 
 from recsys_spark.components.features import Features
 from recsys_spark.components.interest import Interest
-from recsys_spark.components.model import Component, FittedModel, Stored, WarmStart
+from recsys_spark.components.model import Component, FittedModel, WarmStart
 from recsys_spark.components.rating import Rating
+from recsys_spark.components.validation import InterestChoice, WeightChoices
 from recsys_spark.config.settings import Settings
 from recsys_spark.data import ids
 from recsys_spark.progress import log
+
+_STARTS = (Interest.name, Rating.name, Features.name)
+_CHOICES = (InterestChoice.name, WeightChoices.name, "ranker", "repeat_ranker")
+_SHAPING_CHOICES = ("interest", "item_based", "content", "events", "seed")  # the settings that must be unchanged
+USEFUL = _STARTS + _CHOICES  # of the earlier model's components
 
 
 def warm_start(
@@ -25,14 +31,10 @@ def warm_start(
     if np.mean(place[model.data.catalog.counts > 0] == ids.UNKNOWN) > 0.5:
         log.warning("Most items are new to the warm-start model, so training starts cold")
         return None
-    useful = [components[kind.name] for kind in (Interest, Rating, Features) if kind.name in components]
-    return WarmStart({component.name: _aligned(component, place) for component in useful}, place == ids.UNKNOWN)
+    alike = all(getattr(settings, name) == getattr(model.settings, name) for name in _SHAPING_CHOICES)
+    useful = {name: components[name].of_items(place) for name in _STARTS + _CHOICES * alike if name in components}
+    return WarmStart(useful, place == ids.UNKNOWN)
 
 
 def _kind(settings: Settings, implicit: bool) -> tuple[object, ...]:
     return implicit, settings.model.rank, settings.model.regularization == "auto", settings.model.solver
-
-
-def _aligned(component: Component, place: np.ndarray) -> Component:
-    stored = component.stored()
-    return component.from_stored(Stored({name: rows[place] for name, rows in stored.items.items()}, stored.facts))

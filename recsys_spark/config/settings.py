@@ -241,6 +241,7 @@ class Neighbors(Section):
     min_ratings: int | None = setting(
         None, "Fewest ratings to be another's neighbour; by default 5, or less on thin data", ge=0
     )
+    exact_up_to: int = setting(20_000, "With more items that may be a neighbour, the search is approximate", ge=0)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from recsys_spark.data.scale import Reading
 from recsys_spark.kernels.arrays import F32, with_data
 
 EARLIEST_DATE = 1e8  # in seconds; smaller times are day numbers or the like
+_LONG_HISTORY = 5000
 _DISLIKED_SHARE = 0.4001  # of the scale; just over two fifths, so that rounding cannot decide
 
 
@@ -89,6 +90,11 @@ class Statistics:
     @property
     def raters(self) -> int:
         return self.users - self.users_without_ratings
+
+    @property
+    def longest_history(self) -> int:
+        """That counts in full toward what goes together. A longer one is most likely a crawler's."""
+        return max(_LONG_HISTORY, 20 * self.ratings // max(self.raters, 1))
 
     def strength(self, values: np.ndarray) -> np.ndarray:
         """Of an interaction: 1 for any rating, and for a typical count; it grows with the logarithm of the count."""

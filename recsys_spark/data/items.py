@@ -7,25 +7,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from recsys_spark.blocks.base import Source
+from recsys_spark.config.limits import FEWER_ITEMS, MOST_ITEMS
 from recsys_spark.config.settings import Settings
 from recsys_spark.data import ids
 from recsys_spark.data.ids import IdKind
 from recsys_spark.data.screening import require_decoded, row_faults
 from recsys_spark.errors import InputError
 from recsys_spark.io import parsing
-from recsys_spark.io.collecting import collect_table
+from recsys_spark.io.collecting import TooManyRows, collect_by_item
 from recsys_spark.io.names import PROBLEM
 from recsys_spark.progress import log
-
-MOST_ITEMS = 20_000_000
 
 
 def gather_rows(source: Source, name: str) -> pa.Table:
     """A table that has at most one row for each item, on the driver."""
-    table = collect_table(source, MOST_ITEMS + 1)
-    if len(table) > MOST_ITEMS:
-        raise InputError(f"The {name} have more than {MOST_ITEMS:,} rows, which is the limit.")
-    return table
+    try:
+        return collect_by_item(source, MOST_ITEMS)
+    except TooManyRows:
+        raise InputError(f"The {name} have more than {MOST_ITEMS:,} rows, which is the limit. {FEWER_ITEMS}") from None
 
 
 def usable_rows(table: pa.Table, name: str) -> pa.Table:

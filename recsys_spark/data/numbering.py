@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from recsys_spark.blocks.base import Blocks
+from recsys_spark.config.limits import MOST_ITEMS, too_many_items
 from recsys_spark.config.settings import Settings
 from recsys_spark.data import ids
 from recsys_spark.data.cleaning import CleanBlock, Cleaned, Moments
 from recsys_spark.data.dataset import Catalog, Dataset, Statistics
 from recsys_spark.data.history import UserBlock
 from recsys_spark.data.ids import IdKind
-from recsys_spark.data.items import MOST_ITEMS, ItemTable
+from recsys_spark.data.items import ItemTable
 from recsys_spark.data.scale import nothing_rated
 from recsys_spark.errors import InputError
 
@@ -24,7 +25,7 @@ def number_items(cleaned: Cleaned, items: ItemTable | None, settings: Settings) 
     rated = cleaned.item_totals()
     item_ids, (place, listed) = ids.unite([rated.item_ids, items.ids if items else rated.item_ids[:0]])
     if len(item_ids) > MOST_ITEMS:
-        raise InputError(f"There are {len(item_ids):,} items; the limit is {MOST_ITEMS:,}. Are the id columns swapped?")
+        raise too_many_items(f"{len(item_ids):,}")
     counts, means = np.zeros(len(item_ids), np.int64), np.full(len(item_ids), np.nan)
     counts[place] = rated.counts
     means[place] = rated.sums / np.where(rated.counts > 0, rated.counts, np.nan)

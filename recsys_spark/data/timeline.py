@@ -23,6 +23,11 @@ class Timeline:
         end_of_moment = np.repeat(order.moments[1:], np.diff(order.moments))
         return cls(events.picked(order.entries, offsets), end_of_user - end_of_moment)
 
+    def latest(self, most: int) -> Events:
+        """Each user's `most` last events."""
+        is_short = np.diff(self.events.values.indptr).max(initial=0) <= most
+        return self.events if is_short else self.events.only(self.from_the_end < most)
+
     @property
     def from_the_end(self) -> np.ndarray:
         """0 for each user's last event, 1 for the one before, and so on."""

@@ -1,4 +1,4 @@
-"""Bringing a small table to the driver."""
+"""Bringing a table to the driver."""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -9,12 +9,41 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 
-def collect_table(source: "DataFrame | pa.Table", most: int | None = None) -> pa.Table:
-    """A table's rows, or the first `most`. Without that, the caller bounds their number."""
+_FEW_ROWS = 20_000  # so few fit one result, however wide they are
+_BYTES_IN_A_ROUND = 128 << 20
+
+
+class TooManyRows(Exception):
+    pass
+
+
+def collect_table(source: "DataFrame | pa.Table") -> pa.Table:
+    """A table's rows, in one result. The caller bounds their bytes."""
     if isinstance(source, pa.Table):
-        return source[:most]
-    source = source if most is None else source.limit(most)
-    return source.toArrow() if hasattr(type(source), "toArrow") else _collect_on_spark_3(source)
+        return source
+    return source.toArrow() if offers_arrow(source) else _collect_on_spark_3(source)
+
+
+def collect_by_item(source: "DataFrame | pa.Table", most: int) -> pa.Table:
+    """A table with an `item_id` and rows of any width. Its rows are counted before many of them are fetched."""
+    first = collect_table(source if isinstance(source, pa.Table) else source.limit(_FEW_ROWS))
+    is_whole = isinstance(source, pa.Table) or len(first) < _FEW_ROWS
+    if (rows := len(first) if is_whole else source.count()) > most:
+        raise TooManyRows
+    if is_whole:
+        return first
+    return pa.concat_tables(map(collect_table, in_rounds(source, first.nbytes * rows // len(first), "item_id")))
+
+
+def in_rounds(frame: "DataFrame", size: int, *keys: str) -> list["DataFrame"]:
+    """Parts of a frame of `size` bytes, each of which fits Spark's default heaps and spark.driver.maxResultSize."""
+    rounds = 1 + size // _BYTES_IN_A_ROUND
+    return [frame.where(f"pmod(xxhash64({', '.join(keys)}), {rounds}) = {turn}") for turn in range(rounds)]
+
+
+def offers_arrow(frame: "DataFrame") -> bool:
+    """Spark does from 4.0."""
+    return hasattr(type(frame), "toArrow")
 
 
 def id_type(source: "DataFrame | pa.Table", column: str) -> pa.DataType:

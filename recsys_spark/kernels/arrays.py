@@ -19,7 +19,12 @@ def aligned_zeros(rows: int, width: int) -> np.ndarray:
 def batches(rows: int, width: int) -> list[slice]:
     """Ranges of rows whose dense scores fit in cache, or at least in memory."""
     size = max(_SCORES_AT_ONCE // max(width, 1), min(64, 16 * _SCORES_AT_ONCE // max(width, 1)), 1)
-    return [slice(first, first + size) for first in range(0, rows, size)]
+    return slices(rows, size)
+
+
+def slices(rows: int, size: int) -> list[slice]:
+    """Ranges of `size` rows, or of one row at least."""
+    return [slice(first, first + max(size, 1)) for first in range(0, rows, max(size, 1))]
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:

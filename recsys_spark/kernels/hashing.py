@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+_BYTES_AT_ONCE = 1 << 18  # each takes some 40 more while it is hashed
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -18,6 +19,8 @@ def hash_text(text: pa.StringArray) -> np.ndarray:
     """One uint64 for each string: the sum of its bytes, each scrambled with its position."""
     if not len(text):
         return np.empty(0, np.uint64)
+    if len(text) > 1 and text.nbytes > _BYTES_AT_ONCE:
+        return np.concatenate([hash_text(text[: len(text) // 2]), hash_text(text[len(text) // 2 :])])
     _, offset_buffer, byte_buffer = text.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32)[text.offset : text.offset + len(text) + 1].astype(np.int64)
     data = np.frombuffer(byte_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]

@@ -56,6 +56,11 @@ def as_matrix(ranked: Ranked, width: int) -> csr_matrix:
     return csr_matrix((ranked.scores[found], (found[0], ranked.columns[found])), shape=(len(ranked.columns), width))
 
 
+def marks_of(items: np.ndarray, width: int) -> csr_matrix:
+    """1 for each row's items."""
+    return as_matrix(Ranked(items, np.ones(items.shape, F32)), width)
+
+
 def window_pairs(strengths: csr_matrix, order: np.ndarray, window: int) -> csr_matrix:
     """Items × items: how often two items lie within `window` places of each other in a user's history.
 

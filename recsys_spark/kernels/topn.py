@@ -79,7 +79,7 @@ def top_n(scores: np.ndarray, n: int, labels: np.ndarray | None = None, floor: f
     labels = np.arange(width, dtype=np.int32) if labels is None else labels
     if _depth(width, n) < _LEAST_DEPTH:
         return best_of(labels, np.where(scores >= floor, scores, F32(-np.inf)), n)
-    row, column = _contenders(scores, n, np.full(rows, floor, F32))
+    row, column = contenders(scores, n, np.full(rows, floor, F32))
     return best_entries(row, labels[column], scores[row, column], rows, n)
 
 
@@ -88,7 +88,7 @@ def _depth(width: Any, n: int) -> Any:
     return np.maximum(np.sqrt(width / n) * 0.7, 1).astype(int)
 
 
-def _contenders(scores: np.ndarray, n: int, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def contenders(scores: np.ndarray, n: int, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of a few scores, among which are each row's n best from its floor up.
 
     The columns are dealt into groups. Only the n groups with the highest maxima can hold a winner.
@@ -108,7 +108,7 @@ def _contenders(scores: np.ndarray, n: int, floor: np.ndarray) -> tuple[np.ndarr
 
 
 def largest_by_row(matrix: csr_matrix, n: int, usable: np.ndarray | None = None) -> Ranked:
-    """The n best entries of each row, or of the `usable` ones. As in `_contenders`, but a group is a run of entries."""
+    """The n best entries of each row, or of the `usable` ones. As in `contenders`, but a group is a run of entries."""
     scores = (matrix.data if usable is None else np.where(usable, matrix.data, -np.inf)).astype(F32, copy=False)
     counts = np.diff(matrix.indptr)
     depths = _depth(counts, n)
@@ -224,7 +224,7 @@ class ProductSearch:
             scores, changed = joined[rows] @ keys, changed[hopeful[changed_row[changed]]]
             row_starts = (np.cumsum(hopeful) - 1) * len(members) - start
             scores.ravel()[row_starts[changed_row[changed]] + changed_place[changed]] += changes.data[changed]
-            row, column = _contenders(scores, n, best.scores[rows, -1])
+            row, column = contenders(scores, n, best.scores[rows, -1])
             found = best_entries(rows[row], members[column], scores[row, column], len(queries), n)
             best = merge(best, found) if start else found
         return best

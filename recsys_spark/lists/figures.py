@@ -29,3 +29,9 @@ class Exposure:
 class PairFigures:
     pairs: int
     unknown_pairs: int  # the model lacks the user, the item or both
+
+
+@dataclass(frozen=True)
+class NeighborFigures:
+    exact: bool
+    recall: float  # the share of the true neighbours that were found, on a sample of the items

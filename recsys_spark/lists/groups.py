@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from recsys_spark.data.content import Categories
 from recsys_spark.data.history import Users
 from recsys_spark.kernels.arrays import F32
-from recsys_spark.kernels.pairs import as_matrix
+from recsys_spark.kernels.pairs import as_matrix, marks_of
 from recsys_spark.kernels.ranking import contains
 from recsys_spark.kernels.topn import NONE, Limits, Ranked, largest_by_row
 from recsys_spark.methods.scoring import Scorer, TopN
@@ -25,7 +24,7 @@ class Grouping:
         """Each user's lists side by side, the best group first, and those groups. An item is in one list at most."""
         chosen, lists = self._best_groups(ranking, limits), TopN.empty(len(users), 0)
         for group in chosen.T:
-            taken = _marks(lists.items, len(limits.allowed))
+            taken = marks_of(lists.items, len(limits.allowed))
             fits = contains(self.categories.members, ranking.items, group[:, None])
             fits &= ~contains(taken, np.arange(len(users))[:, None], ranking.items)
             top = TopN.side_by_side(ranking.only(fits), TopN.empty(len(users), n)).first_distinct(n)
@@ -50,7 +49,3 @@ class Grouping:
         slight = sizes[largest] / (sizes.sum() + 1) * weights[-1] / 2
         votes += as_matrix(Ranked(np.tile(largest, (users, 1)), np.tile(slight, (users, 1))), members.shape[1])
         return largest_by_row(votes, self.groups).columns
-
-
-def _marks(items: np.ndarray, width: int) -> csr_matrix:
-    return as_matrix(Ranked(items, np.ones(items.shape, F32)), width)

@@ -14,7 +14,7 @@ from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.new_item_links import NewItemLinks
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32, unit_rows
+from recsys_spark.kernels.arrays import F32, slices, unit_rows
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.kernels.variety import varied_places
@@ -27,7 +27,7 @@ from recsys_spark.methods.scorers import SameForAll
 from recsys_spark.methods.scoring import NEW_ITEM, Scorer, TopN, source_code
 
 _ENTRIES_AT_ONCE = 500_000
-_FIRST_DEPTH, _DEEPER = 5, 6
+_DEPTHS = (5, 30)  # of the rankings that a varied list is chosen from, in lengths of the list
 _GROUPED_DEPTH = 200
 _REASONS = 3
 
@@ -86,35 +86,39 @@ class Lister:
             if self.grouping:
                 ranking = self.scorer.sparing().best_or(self.fallback, users, min(depth, len(self.catalog)), limits)
                 yield Listed(user_ids, users, *self.grouping.lists(users, ranking, self.n, limits, self.fallback))
-            elif self.diversity or self.rules.categories is not None:
+            elif self.diversity or self.rules.cap:
                 yield Listed(user_ids, users, self._varied(user_ids, users, limits))
             else:
                 yield Listed(user_ids, users, self._ranked(user_ids, users, self.n, limits))
 
     def _ranked(self, user_ids: pa.Array, users: Users, n: int, limits: Limits) -> TopN:
-        top = self.scorer.best_or(self.fallback, users, n, limits)
+        scorer = self.scorer.sparing() if n == self.scorer.usual_depth > self.n else self.scorer
+        top = scorer.best_or(self.fallback, users, n, limits)
         return self.new_items.woven_into(top, users, limits, uniform(hash_text(user_ids), 0)) if self.new_items else top
 
     def _varied(self, user_ids: pa.Array, users: Users, limits: Limits) -> TopN:
-        """Choose from a longer ranking, and from a longer one still for the users whose lists are not yet full."""
-        top, pending, depth = TopN.empty(len(users), self.n), np.arange(len(users)), _FIRST_DEPTH * self.n
-        while len(pending):
-            depth, unfinished = min(depth, len(self.catalog)), []
-            for rows in np.array_split(pending, min(len(pending), 1 + len(pending) * depth // _ENTRIES_AT_ONCE)):
+        """Choose from a longer ranking, then from a longer one still, and last from the fallback."""
+        top, pending, cap = TopN.empty(len(users), self.n), np.arange(len(users)), self.rules.cap
+        depths = [times * self.n for times in _DEPTHS]
+        if self.scorer.usual_depth >= depths[0] and not self.diversity:
+            depths = [self.scorer.usual_depth]
+        for depth in (min(depth, len(self.catalog)) for depth in depths):
+            for rows in (pending[batch] for batch in slices(len(pending), _ENTRIES_AT_ONCE // depth)):
                 ranked = self._ranked(user_ids.take(rows), users[rows], depth, limits.for_rows(rows))
                 places = varied_places(
                     ranked.items,
                     self.n,
-                    categories=self.rules.categories,
-                    cap=self.rules.max_per_category,
+                    categories=cap.members if cap else None,
+                    cap=cap.most if cap else 0,
                     vectors=self.vectors,
                     diversity=self.diversity,
                 )
                 top.put(rows, ranked.at(places))
-                unfinished.append(
-                    rows[(places[:, -1] == NONE) & (ranked.items[:, -1] != NONE) & (depth < len(self.catalog))]
-                )
-            pending, depth = np.concatenate(unfinished), depth * _DEEPER
+            pending = pending[top.items[pending, -1] == NONE]
+            if cap is None or not len(pending := pending[cap.has_room(top.items[pending], limits.allowed)]):
+                return top
+        assert cap is not None
+        top.put(pending, cap.filled(top.for_rows(pending), limits.for_rows(pending), self.fallback))
         return top
 
     def reasons(self, users: Users, top: TopN) -> np.ndarray:

@@ -15,17 +15,23 @@ from recsys_spark.components.similar_users import NearestUsers, SimilarUsers
 from recsys_spark.data.dataset import Dataset
 from recsys_spark.data.history import UserBlock
 from recsys_spark.kernels.topn import NONE, Ranked
+from recsys_spark.lists.figures import NeighborFigures
 from recsys_spark.lists.rules import ItemRules
+from recsys_spark.progress import log
 
 Nearest = list[tuple[np.ndarray, Ranked]]  # batches of item numbers, with their neighbours
 
 needs = Space.needs
 
 
-def neighbors(model: FittedModel, rules: ItemRules) -> Table[Nearest]:
+def neighbors(model: FittedModel, rules: ItemRules) -> tuple[Table[Nearest], NeighborFigures]:
     runtime, n = model.users.runtime, min(model.settings.neighbors.n, len(model.data.catalog))
-    task = partial(_nearest, offered_space(model, rules), n, runtime.blocks)
-    return as_table(model.data, runtime.numbers().map(task))
+    space = offered_space(model, rules).for_all_items(n, model.settings)
+    table = as_table(model.data, runtime.numbers().map(partial(_nearest, space, n, runtime.blocks)))
+    if space.recall is None:
+        return table, NeighborFigures(exact=True, recall=1.0)
+    log.info("The neighbours are approximate, with a recall of %.3f", space.recall)
+    return table, NeighborFigures(exact=False, recall=space.recall)
 
 
 def offered_space(model: FittedModel, rules: ItemRules) -> Space:

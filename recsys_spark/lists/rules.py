@@ -15,6 +15,7 @@ from recsys_spark.data.ids import UNKNOWN, IdKind
 from recsys_spark.data.interactions import Interactions
 from recsys_spark.data.items import gather_rows, usable_rows
 from recsys_spark.errors import InputError
+from recsys_spark.lists.capping import CategoryCap
 from recsys_spark.lists.matching import route_segments
 
 _MOST_UNLISTED = 0.5  # of the ratings
@@ -31,8 +32,7 @@ class ItemRules:
     offered: np.ndarray  # all but those that have left the item table
     allow_seen: bool = False
     hidden_since: float | None = None  # seen items are hidden only from this time on
-    categories: np.ndarray | None = None  # (items, most categories of one), padded with −1
-    max_per_category: int = 0
+    cap: CategoryCap | None = None
     matched: list[Categories] = field(default_factory=list)  # the item columns of `rules.match`
 
 
@@ -82,8 +82,7 @@ class Rules:
             offered=offered,
             allow_seen=settings.allow_seen,
             hidden_since=_hidden_since(data, settings.hide_seen_days),
-            categories=_padded_categories(data, settings.category_column) if settings.category_column else None,
-            max_per_category=settings.max_per_category or 0,
+            cap=_cap(data, settings.category_column, settings.max_per_category),
             matched=matched,
         )
         own = pairs("allowed_items") if by_user else None
@@ -156,10 +155,8 @@ def categories_of(data: Dataset, setting: str, column: str) -> Categories:
     return Categories.of(table[names[column.lower()]].combine_chunks())
 
 
-def _padded_categories(data: Dataset, column: str) -> np.ndarray:
+def _cap(data: Dataset, column: str | None, most: int | None) -> CategoryCap | None:
+    if not column or not most:
+        return None
     members = categories_of(data, "rules.category_column", column).members
-    members = members[:, members.getnnz(axis=0) > 1]  # a category of one item cannot pass a cap
-    counts = np.diff(members.indptr)
-    padded = np.full((len(counts), max(1, counts.max())), -1, np.int32)
-    padded[np.arange(padded.shape[1]) < counts[:, None]] = members.indices
-    return padded
+    return CategoryCap(members[:, members.getnnz(axis=0) > most], most)  # smaller categories cannot pass the cap

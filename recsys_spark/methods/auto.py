@@ -26,6 +26,7 @@ _PLACES_AT_ONCE = 512
 @dataclass(frozen=True)
 class Auto(Scorer):
     source = "auto"
+    usual_depth = 150
 
     signals: Signals
     ranker: Ranker

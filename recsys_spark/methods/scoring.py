@@ -81,6 +81,7 @@ class TopN(NamedTuple):
 class Scorer(ABC):
     source: str
     rates = False  # whether `predict` gives ratings
+    usual_depth = 0  # of the ranking that it makes anyway, however short the list
 
     @abstractmethod
     def scores(self, users: Users) -> np.ndarray:

@@ -16,8 +16,8 @@ from recsys_spark.api import RecommenderModel
 from recsys_spark.blocks.caching import Cached
 from recsys_spark.blocks.table import Table
 from recsys_spark.data import ids
-from recsys_spark.data.items import gather_rows
 from recsys_spark.errors import InputError, explained
+from recsys_spark.io.collecting import collect_table
 from recsys_spark.ml import factors
 from recsys_spark.ml.columns import as_key, column_of, from_key, same_id
 
@@ -102,7 +102,7 @@ class ALSModel(Model, mllib._ALSModelParams, MLReadable["ALSModel"], MLWritable)
 
     @explained()
     def recommendForItemSubset(self, dataset: DataFrame, numUsers: int) -> DataFrame:
-        items = gather_rows(self._known(dataset, "itemCol", self.itemFactors, self._trained.item_type), "items")
+        items = collect_table(self._known(dataset, "itemCol", self.itemFactors, self._trained.item_type))
         return self._for_items(
             ids.numbers_in(ids.as_text(items[0]), self._trained.model.fitted.data.catalog.ids), numUsers
         )

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.blocks import planning
 from recsys_spark.blocks.base import Blocks, Runtime
+from recsys_spark.blocks.memory import MemoryNeed
 from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.config import loading
@@ -70,6 +71,10 @@ def check(spark: SparkSession, choices: Choices) -> str:
             checkup.noting_problems(),
             closing(planning.runtime_for(spark, inputs.size, settings)) as runtime,
         ):
+            need = MemoryNeed.of(inputs.size, settings, runtime, has_ratings="rating" in tables["ratings"].columns)
+            checkup.lines += _about_plan(spark, runtime, need)
+            with checkup.noting_problems():
+                need.require_room(spark)
             if model := _prepare(runtime, tables, settings, stages, checkup):
                 _profile(spark, model, tables, checkup)
     if versions:
@@ -127,7 +132,6 @@ def _profile(spark: SparkSession, model: FittedModel, tables: dict[str, DataFram
             )
             checkup.lines.append((f"Overlap with the {name}", f"{known:,} of their {users:,} users have ratings"))
     _check_rules(spark, model, tables, checkup)
-    checkup.lines += _about_plan(model)
 
 
 def _check_rules(spark: SparkSession, model: FittedModel, tables: dict[str, DataFrame], checkup: Checkup) -> None:
@@ -204,14 +208,12 @@ def _about_items(model: FittedModel) -> list[tuple[str, str]]:
     ]
 
 
-def _about_plan(model: FittedModel) -> list[tuple[str, str]]:
-    data, runtime = model.data, model.users.runtime
-    task, driver = planning.memory_needed(
-        data.stats.ratings, data.stats.users, len(data.catalog), model.settings.model.rank, runtime.blocks
-    )
+def _about_plan(spark: SparkSession, runtime: Runtime, need: MemoryNeed) -> list[tuple[str, str]]:
+    for_tasks = f", {need.task / 2**30:.1f} GiB for each task" * bool(need.tasks)
     return [
         ("Plan", f"{runtime.blocks} block(s), in {'the driver' if runtime.name == 'memory' else 'Spark'}"),
-        ("Python memory, roughly", f"{task / 2**30:.1f} GiB for each task, {driver / 2**30:.1f} GiB for the driver"),
+        ("Python memory, roughly", f"{need.driver / 2**30:.1f} GiB for the driver{for_tasks}"),
+        ("Spark settings", need.as_spark_settings(spark)),
     ]
 
 

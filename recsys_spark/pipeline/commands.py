@@ -19,6 +19,7 @@ from recsys_spark.io.storage import Folder
 from recsys_spark.lists import neighbors as nearest
 from recsys_spark.lists import predictions, recommendations
 from recsys_spark.lists.extras import extra_named
+from recsys_spark.lists.figures import NeighborFigures
 from recsys_spark.lists.rules import Rules
 from recsys_spark.pipeline import training as train_steps
 from recsys_spark.pipeline.item_filter import rules_of
@@ -29,6 +30,7 @@ from recsys_spark.publish import gates
 from recsys_spark.publish.manifest import Findings, HeldOutFigures
 from recsys_spark.publish.pointer import latest_run
 from recsys_spark.publish.publishing import Verdict
+from recsys_spark.ranking.reusing import with_earlier_choices
 from recsys_spark.redaction import without_credentials
 from recsys_spark.store.exporting import item_stats
 
@@ -52,11 +54,12 @@ def run(spark: SparkSession, choices: Choices, run_id: str | None) -> Verdict:
         if pairs is not None:
             with stages("predicting"):
                 tables["predictions"], pair_figures = predictions.counted(predictions.predict(model, pairs))
-        tables |= {"item_neighbors": _neighbors(model, rules, stages), "item_stats": item_stats(model.data)}
+        tables["item_neighbors"], neighbor_figures = _neighbors(model, rules, stages)
+        tables["item_stats"] = item_stats(model.data)
         for name, extra in extras.items():
             with stages(f"making {name}"):
                 tables[name] = extra.make(model, rules).counted()
-        findings = Findings(lists=list_figures, pairs=pair_figures)
+        findings = Findings(lists=list_figures, pairs=pair_figures, neighbors=neighbor_figures)
         return Product(model, tables, findings, rules=rules, exposure=lists.exposure, with_model=True, with_report=True)
 
     return _from_ratings(job, *tables_in, serve, users)
@@ -113,14 +116,16 @@ def neighbors(spark: SparkSession, choices: Choices, run_id: str | None) -> Verd
         model = train_steps.with_items(saved.load(runtime, job.stages), items, training).trained(
             nearest.needs, training
         )
-        return Product(model, {"item_neighbors": _neighbors(model, rules_of(spark, model, rule_tables), job.stages)})
+        table, figures = _neighbors(model, rules_of(spark, model, rule_tables), job.stages)
+        return Product(model, {"item_neighbors": table}, Findings(neighbors=figures))
 
     return job.execute(work)
 
 
-def _neighbors(model: FittedModel, rules: Rules, stages: Stages) -> Table[Any]:
+def _neighbors(model: FittedModel, rules: Rules, stages: Stages) -> tuple[Table[Any], NeighborFigures]:
     with stages("finding neighbours"):
-        return nearest.neighbors(model, rules.items).counted()
+        table, figures = nearest.neighbors(model, rules.items)
+        return table.counted(), figures
 
 
 def _from_ratings(
@@ -136,7 +141,10 @@ def _from_ratings(
         model = train_steps.prepare(runtime, ratings, items, job.settings, job.stages)
         rules = rules_of(job.spark, model, rule_tables)  # before training, so that a bad rule costs no time
         held_out = _held_out_figures(job, model, ratings, items) if gates.needs_held_out(job.settings.gates) else None
-        product = make(model, rules, replace(training, warm_start=earlier.as_start_of(model) if earlier else None))
+        if earlier:
+            with job.stages("opening the earlier model"):
+                training = replace(training, warm_start=earlier.as_start_of(model))
+        product = make(with_earlier_choices(model, training), rules, training)
         warm_start = without_credentials(earlier.folder.uri) if earlier else None
         return replace(product, findings=replace(product.findings, held_out=held_out, warm_start=warm_start))
 

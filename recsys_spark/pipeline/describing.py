@@ -19,7 +19,7 @@ from recsys_spark.publish.runs import Attempt, Run
 from recsys_spark.ranking.ranker import ranker_kind
 from recsys_spark.store.description import FORMAT_VERSION
 
-_NOT_CHOICES = ("costs", "priors", "times", "network", "rehearsal")
+_NOT_CHOICES = ("costs", "priors", "times", "network", "rehearsal", "lead")
 
 
 def describe(

@@ -13,6 +13,7 @@ from pyspark.sql import functions as sf
 from pyspark.sql.types import ArrayType
 
 from recsys_spark.config import stored
+from recsys_spark.config.limits import MOST_ITEMS
 from recsys_spark.config.settings import RULE_TABLES, Settings
 from recsys_spark.errors import InputError, explained
 from recsys_spark.io import columns, sources
@@ -65,6 +66,8 @@ class Inputs:
             size, sums = size_and_totals(frame, [_checksum(frame)] if self._checksums else [], ratings=name in RATINGS)
         if "user_id" in frame.columns and name != "items":
             self.size = self.size.with_room_for(size)
+        if name == "items":
+            self.size = self.size.with_room_for(Size(items=min(size.rows, MOST_ITEMS)))  # more are refused later
         content = digest([frame.dtypes, sums[0] if sums else None])
         self.summaries[name] = InputSummary(size.rows, content, columns.understood(given, name, settings))
         return frame

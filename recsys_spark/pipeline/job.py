@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 
 from recsys_spark import __version__
 from recsys_spark.blocks.base import Runtime
+from recsys_spark.blocks.memory import MemoryNeed
 from recsys_spark.blocks.planning import runtime_for
 from recsys_spark.blocks.table import Table
 from recsys_spark.components.checkpoints import Checkpoints
@@ -108,6 +109,11 @@ class Job:
         runtime = runtime_for(self.spark, self.inputs.size, self.settings, cache(self._shared_working_folder))
         try:
             with explained():
+                if ratings := self.inputs.summaries.get("ratings"):
+                    need = MemoryNeed.of(
+                        self.inputs.size, self.settings, runtime, has_ratings="rating" in ratings.columns
+                    )
+                    need.require_room(self.spark)
                 with self.stages("checking the executors"):
                     require_packages(self.spark)
                     within = f"{runs.SCRATCH}/{runs.folder_name(attempt.run_id)}"

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from recsys_spark.blocks.base import Runtime
 from recsys_spark.components.model import FittedModel, WarmStart
-from recsys_spark.components.warm_start import warm_start
+from recsys_spark.components.warm_start import USEFUL, warm_start
 from recsys_spark.config import loading
 from recsys_spark.io.size import Size
 from recsys_spark.io.storage import Folder
@@ -36,7 +36,7 @@ class SavedModel:
             return restore(self._description, self._table, runtime, self.settings)
 
     def as_start_of(self, model: FittedModel) -> WarmStart | None:
-        catalog, components = restore_items(self._description, self._table)
+        catalog, components = restore_items(self._description.with_only(USEFUL), self._table)
         return warm_start(model, catalog.ids, components, self.settings)
 
     def _table(self, name: str) -> DataFrame:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from recsys_spark.data.event_kinds import KindCount
-from recsys_spark.lists.figures import ListFigures, PairFigures
+from recsys_spark.lists.figures import ListFigures, NeighborFigures, PairFigures
 from recsys_spark.publish.changes import Changes, Extent, Recommended
 from recsys_spark.ranking.ranker import RehearsalFigures
 
@@ -61,6 +61,7 @@ class Findings:
 
     lists: ListFigures | None = None
     pairs: PairFigures | None = None
+    neighbors: NeighborFigures | None = None
     held_out: HeldOutFigures | None = None
     rehearsal: RehearsalFigures | None = None
     warm_start: str | None = None

@@ -1,10 +1,13 @@
 """The ranker: learned by rehearsal or, with too little to learn from, a few fixed weights."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from recsys_spark.blocks.local import LocalRuntime
 from recsys_spark.components.features import Features
 from recsys_spark.components.model import Component, FittedModel, Needs, Stored, Training
 from recsys_spark.kernels.arrays import F32
@@ -33,6 +36,7 @@ FIXED_WEIGHTS = {
     "own habit": 2.0,
     "own share of occasions": 2.0,
 }
+FIXED_RANKER = list(FIXED_WEIGHTS), Network.only_linear(np.array([*FIXED_WEIGHTS.values()]))
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class RehearsalFigures:
     judged_users: int
     ndcg: float | None
     chart_ndcg: float | None
+    nights_reused: int = 0  # since the ranker was learned
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,8 @@ class Ranker(Component):
     network: Network
     rehearsed_share: float
     figures: RehearsalFigures
+    learned_from: int  # ratings
+    lead: float  # in nDCG over the fixed weights, when it was learned
 
     @classmethod
     def needs(cls, model: FittedModel) -> Needs:
@@ -68,15 +75,17 @@ class Ranker(Component):
     def _learned(cls, model: FittedModel) -> Self:
         rehearsal = rehearse(model)
         lessons = rehearsal.lessons
-        inputs, network = list(FIXED_WEIGHTS), Network.only_linear(np.array([*FIXED_WEIGHTS.values()]))
+        inputs, network = FIXED_RANKER
         fitted = sum(int(np.count_nonzero(_teach(lesson))) for lesson in lessons)
         if fitted >= _FEWEST_EXAMPLES:
             inputs = lessons[0].described.names
             start = np.array([FIXED_WEIGHTS.get(name, 0) for name in inputs])
             examples, tries = _examples(lessons), int(np.clip(_EXAMPLES_IN_ALL_TRIES // fitted, 1, _MOST_TRIES))
-            network = Network.mean_of([learn(examples, start, model.settings.seed + turn) for turn in range(tries)])
-        figures = _figures(rehearsal.kind, fitted * (fitted >= _FEWEST_EXAMPLES), inputs, network, lessons)
-        return cls(inputs, network, rehearsal.share, figures)
+            seeds = [model.settings.seed + turn for turn in range(tries)]
+            network = Network.mean_of(LocalRuntime().run(partial(learn, examples, start), seeds))
+        judged = Judged.of(inputs, network, lessons)
+        figures = judged.figures(rehearsal.kind, fitted * (fitted >= _FEWEST_EXAMPLES))
+        return cls(inputs, network, rehearsal.share, figures, model.data.stats.ratings, judged.lead)
 
     def scores(self, described: Described) -> np.ndarray:
         return _scores(self.inputs, self.network, described)
@@ -87,9 +96,8 @@ class Ranker(Component):
     def stored(self) -> Stored:
         weights = {name: values.tolist() for name, values in vars(self.network).items()}
         network = {"inputs": self.inputs, **weights}
-        return Stored(
-            {}, {"network": network, "rehearsed_share": self.rehearsed_share, "rehearsal": asdict(self.figures)}
-        )
+        facts = {"rehearsed_share": self.rehearsed_share, "learned_from": self.learned_from, "lead": self.lead}
+        return Stored({}, {"network": network, "rehearsal": asdict(self.figures), **facts})
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
@@ -97,7 +105,8 @@ class Ranker(Component):
         inputs = weights.pop("inputs")
         arrays = {name: np.array(values, F32) for name, values in weights.items()}
         network = Network(**arrays | {"hidden": arrays["hidden"].reshape(-1, len(inputs))})
-        return cls(inputs, network, stored.facts["rehearsed_share"], RehearsalFigures(**stored.facts["rehearsal"]))
+        facts, figures = stored.facts, RehearsalFigures(**stored.facts["rehearsal"])
+        return cls(inputs, network, facts["rehearsed_share"], figures, facts["learned_from"], facts["lead"])
 
 
 @dataclass(frozen=True)
@@ -141,14 +150,38 @@ def _examples(lessons: list[Lesson]) -> Examples:
     return examples
 
 
-def _figures(cut: str, fitted: int, inputs: list[str], network: Network, lessons: list[Lesson]) -> RehearsalFigures:
-    ours, charts = [], []
-    for lesson in lessons:
-        scores = _scores(inputs, network, lesson.described)
-        best = best_of(np.arange(scores.shape[1], dtype=np.int32), scores, JUDGED_AT).columns
-        hits = np.take_along_axis(lesson.hits, best, axis=1) & (best != NONE)
-        hits[lesson.newcomers] = lesson.chart_hits[lesson.newcomers]  # as in a real run
-        ours += list_metrics(hits, lesson.likes, JUDGED_AT)["ndcg"][lesson.judges].tolist()
-        charts += list_metrics(lesson.chart_hits, lesson.likes, JUDGED_AT)["ndcg"][lesson.judges].tolist()
-    means = (round(float(np.mean(values)), 4) if values else None for values in (ours, charts))
-    return RehearsalFigures(cut, fitted, len(ours), *means)
+@dataclass(frozen=True)
+class Judged:
+    """nDCG@10 for each user whom no ranker is fitted to."""
+
+    ours: np.ndarray
+    fixed: np.ndarray  # with the fixed weights
+    chart: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: list[str], network: Network, lessons: list[Lesson]) -> Self:
+        def ndcg(hits_of: Callable[[Lesson], np.ndarray]) -> np.ndarray:
+            found = (list_metrics(hits_of(one), one.likes[one.judges], JUDGED_AT)["ndcg"] for one in lessons)
+            return np.concatenate([np.empty(0), *found])
+
+        ours, fixed = (ndcg(partial(_hits_of_judges, *ranker)) for ranker in ((inputs, network), FIXED_RANKER))
+        return cls(ours, fixed, ndcg(lambda lesson: lesson.chart_hits[lesson.judges]))
+
+    @property
+    def lead(self) -> float:
+        return round(float((self.ours - self.fixed).sum() / max(len(self.ours), 1)), 4)
+
+    def figures(self, cut: str, fitted_users: int) -> RehearsalFigures:
+        ours, chart = (round(float(values.mean()), 4) if len(values) else None for values in (self.ours, self.chart))
+        return RehearsalFigures(cut, fitted_users, len(self.ours), ours, chart)
+
+
+def _hits_of_judges(inputs: list[str], network: Network, lesson: Lesson) -> np.ndarray:
+    rows, all_users = lesson.judges, lesson.described
+    if not rows.any():
+        return lesson.chart_hits[rows]
+    described = Described(all_users.items[rows], all_users.names, all_users.inputs[:, rows], all_users.offsets[rows])
+    scores = _scores(inputs, network, described)
+    best = best_of(np.arange(scores.shape[1], dtype=np.int32), scores, JUDGED_AT).columns
+    hits = np.take_along_axis(lesson.hits[rows], best, axis=1) & (best != NONE)
+    return np.where(lesson.newcomers[rows, None], lesson.chart_hits[rows], hits)  # newcomers as in a real run

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from recsys_spark.blocks.local import LocalBlocks, LocalRuntime
+from recsys_spark.blocks.local import LocalRuntime
 from recsys_spark.components import holdout, implicit_als
 from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.components.rating import is_self_tuning
@@ -49,20 +49,19 @@ class Rehearsal:
     lessons: list[Lesson]
 
 
-def rehearse(model: FittedModel) -> Rehearsal:
-    """The model must have its features."""
-    model, sample = _on_a_unit_scale(model, holdout.sample_of(model))
+def rehearse(model: FittedModel, *, only_to_judge: bool = False) -> Rehearsal:
+    """The model must have its features. To judge a ranker takes only the latest cut, and only the judges."""
+    sample = holdout.sample_of(model)
+    share = sample.ratings.nnz / model.data.stats.ratings
+    model, sample = _on_a_unit_scale(*holdout.narrowed(model, sample))
     stats = model.data.stats
     useful = _CUTS_FOR_TRENDS if stats.timed and stats.ratings >= _RATINGS_FOR_TRENDS else _CUTS
-    affordable = max(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS)
+    affordable = 1 if only_to_judge else max(_RATINGS_IN_ALL_CUTS // max(sample.ratings.nnz, 1), _FEWEST_CUTS)
     made = cuts(sample, stats, min(useful, affordable), model.settings.seed, repeats=signals.learns_repeats(model))
     if not made:
         return Rehearsal("none", 1.0, [])
-    # As blocks, so that two are worked on at once.
-    by_cut = LocalBlocks(LocalRuntime(len(made)), made).map(partial(lessons_of, model, _MOST_USERS // len(made)))
-    return Rehearsal(
-        made[0].kind, sample.ratings.nnz / stats.ratings, [one for some in by_cut.collect() for one in some]
-    )
+    by_cut = LocalRuntime().run(partial(lessons_of, model, _MOST_USERS // len(made), only_judges=only_to_judge), made)
+    return Rehearsal(made[0].kind, share, [one for some in by_cut for one in some])
 
 
 def _on_a_unit_scale(model: FittedModel, sample: History) -> tuple[FittedModel, History]:
@@ -80,7 +79,7 @@ def _on_a_unit_scale(model: FittedModel, sample: History) -> tuple[FittedModel, 
     return replace(model, data=replace(model.data, stats=unit)), sample
 
 
-def lessons_of(whole: FittedModel, most_users: int, cut: Cut) -> list[Lesson]:
+def lessons_of(whole: FittedModel, most_users: int, cut: Cut, *, only_judges: bool = False) -> list[Lesson]:
     """Nothing that was learned or chosen from the whole log is used, since that has seen what came next."""
     settings = whole.settings
     if settings.interest.regularization == "auto":
@@ -90,9 +89,9 @@ def lessons_of(whole: FittedModel, most_users: int, cut: Cut) -> list[Lesson]:
     known, block, hashes = Signals.of(model), model.users.first(), hash_text(cut.past.user_ids)
 
     likes = np.diff(cut.wanted.indptr)
-    rows = np.flatnonzero(likes)
-    rows = rows[np.argsort(uniform(hashes[rows], settings.seed + 8))[:most_users]]
     judges, lessons = uniform(hashes, settings.seed + 9) < _JUDGING_SHARE, []
+    rows = np.flatnonzero(likes * judges if only_judges else likes)
+    rows = rows[np.argsort(uniform(hashes[rows], settings.seed + 8))[:most_users]]
     for batch in (rows[first : first + USERS_AT_ONCE] for first in range(0, len(rows), USERS_AT_ONCE)):
         evidence = Evidence(known, Users(block, batch))
         described = evidence.describe(evidence.usual)

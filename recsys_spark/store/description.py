@@ -1,5 +1,6 @@
 """model.json, and the check that a model's files are those that were saved. docs/output.md describes the format."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -32,6 +33,12 @@ class Description:
     tables: list[str]
     files: dict[str, TableFiles] = field(default_factory=dict)  # by table; format 1 has none
     blocks: int | None = None  # into which the users were dealt; formats 1 and 2 do not say
+
+    def with_only(self, components: Collection[str]) -> "Description":
+        """With the catalogue and these components' item tables."""
+        parts = {name: layout for name, layout in self.parts.items() if name in components}
+        tables = {self.item_table_of(name, column) for name, layout in parts.items() for column in layout.item}
+        return replace(self, parts=parts, tables=["catalog", *sorted(tables)])
 
     def item_table_of(self, component: str, column: str) -> str:
         return item_table_of(component, column, self.facts.implicit)

@@ -1,6 +1,8 @@
 """A model from its description and its tables, in the blocks of any runtime."""
 
+import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,20 +19,25 @@ from recsys_spark.data import ids
 from recsys_spark.data.dataset import Catalog, Dataset, Statistics
 from recsys_spark.data.history import UserBlock
 from recsys_spark.errors import InputError
-from recsys_spark.io.collecting import collect_table
+from recsys_spark.io.collecting import collect_by_item
 from recsys_spark.kernels.arrays import split_by
 from recsys_spark.methods.registry import METHOD_NAMES, method_named
 from recsys_spark.store import histories
 from recsys_spark.store.description import Description, is_by_item, user_table_of
 
+_TABLES_AT_ONCE = 3
 Tables = Callable[[str], Source]  # by name
 
 
 def restore_items(description: Description, tables: Tables) -> tuple[Catalog, dict[str, Component]]:
     """The catalogue, and each component without its users."""
-    held = {
-        name: _in_text_order(collect_table(tables(name)), "item_id") for name in description.tables if is_by_item(name)
-    }
+
+    def fetched(name: str) -> pa.Table:
+        return _in_text_order(collect_by_item(tables(name), sys.maxsize), "item_id")
+
+    names = list(filter(is_by_item, description.tables))
+    with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
+        held = dict(zip(names, pool.map(fetched, names), strict=True))
     stats = held["catalog"]
     for name, table in held.items():
         _require_same_ids(name, table["item_id"], stats["item_id"])

@@ -7,7 +7,7 @@ import pytest
 from recsys_spark import InputError
 from recsys_spark.errors import explained
 from recsys_spark.io.collecting import collect_table
-from recsys_spark.io.size import Size, size_of
+from recsys_spark.io.size import size_of
 
 
 def write(folder, *tables, **options):
@@ -37,7 +37,7 @@ def test_users_are_counted_to_within_a_tenth(spark, tmp_path, kind, users):
     table = {"user_id": pa.array([*range(users), None]).cast(kind)}
     frame = spark.read.parquet(write(tmp_path / "ratings", table, table, row_group_size=10_000))
     for source in (frame, frame.repartition(2)):
-        assert size_of(source, ratings=True) == Size(2 * users + 2, pytest.approx(users, rel=0.1))
+        assert size_of(source, ratings=True)[:2] == (2 * users + 2, pytest.approx(users, rel=0.1))
 
 
 def test_a_file_that_has_gone_is_named(spark, tmp_path):
