@@ -216,7 +216,10 @@ class RecommenderModel:
         items: "AnyTable | None" = None,
     ) -> tuple[FittedModel, Rules, DataFrame | None]:
         if unknown := set(rule_tables) - set(RULE_TABLES):
-            raise InputError(f"Unknown argument {unknown.pop()!r}. Rules that take a table: {', '.join(RULE_TABLES)}.")
+            raise InputError(
+                f"Unknown argument {unknown.pop()!r}. Rules that take a table: {', '.join(RULE_TABLES)}. "
+                "Give the others in `settings`, as in {'rules.item_filter': 'year > 2000'}."
+            )
         settings = training.changed(self.settings, self.fitted.components, *changes)
         rule_tables = calls.rule_tables(self._spark, settings, rule_tables)
         model, tables = self._ready(needs, settings, **rule_tables, **({} if users is None else {"users": users}))

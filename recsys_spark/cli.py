@@ -50,9 +50,15 @@ WarmStart = Annotated[str | None, _path("warm_start")]
 Output = Annotated[str | None, _path("output")]
 Config = Annotated[str | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings")]
 Sets = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; beats the file. May be repeated")
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="One setting of docs/settings.md; beats the file. May be repeated"),
 ]
-RunId = Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The run's name; by default its start time")]
+RunId = Annotated[
+    str | None,
+    typer.Option(
+        "--run-id", metavar="ID", help="The run's name; by default its start time. A retry with the same one resumes"
+    ),
+]
 
 
 def command(example: str) -> Any:

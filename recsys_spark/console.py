@@ -105,7 +105,9 @@ def summary(verdict: "Verdict") -> str:
     lines += [f"Run {manifest.run_id} is in {folder.uri.removeprefix('file://')}"]
     lines += [f"  {name + '/':<18}{count:>13,} rows" for name, count in manifest.tables.items()]
     lines += [f"  {name}" for name in folder.names() if name not in manifest.tables and name[0] not in "._"]
-    lines.append(f"From {data.ratings:,} {data.feedback} ratings by {data.users:,} users of {data.items:,} items.")
+    lines.append(
+        f"From {data.ratings:,} {data.feedback} ratings by {data.users:,} users of {data.items:,} rated items."
+    )
     if data.seen:
         why = "only seen, refunded or disliked" if data.feedback == "implicit" else "seen but not rated"
         lines.append(f"{data.seen:,} more pairs were {why}: they count as seen, and as no pick.")
@@ -116,9 +118,10 @@ def summary(verdict: "Verdict") -> str:
         fate = "hidden" if manifest.settings["rules"]["unlisted_items"] == "hide" else "still offered"
         lines.append(f"{data.unlisted:,} rated items are not in the item table, and are {fate}.")
     if rows:
-        lines.append(
-            f"Rows: {rows.read:,} read, {rows.used:,} used, {rows.duplicates:,} duplicates, {rows.rejected:,} rejected."
+        repeats = f"{rows.duplicates:,} duplicates" + " (added up)" * (
+            data.feedback == "implicit" and rows.duplicates > 0
         )
+        lines.append(f"Rows: {rows.read:,} read, {rows.used:,} used, {repeats}, {rows.rejected:,} rejected.")
     if manifest.rehearsal and "model" in folder.names():
         lines += _about_rehearsal(manifest.rehearsal)
     if changes := manifest.changes:

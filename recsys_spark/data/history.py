@@ -116,6 +116,7 @@ class UserBlock:
     history: History
     arrays: Mapping[str, Any] = field(default_factory=dict)  # what each component has learned of them, by its name
     visits: Visits | None = None
+    session: np.ndarray | None = None  # in `serving`, the numbers of the items that the one user is looking at now
 
     def of(self, component: str, kind: type[Arrays]) -> Arrays:
         arrays = self.arrays[component]

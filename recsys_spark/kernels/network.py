@@ -8,10 +8,11 @@ from typing import Self
 
 import numpy as np
 
-from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.arrays import F32, slices
 from recsys_spark.kernels.fields import each_field, leaves
 
 _HIDDEN_UNITS = 40
+_UNITS_AT_ONCE = 1 << 17  # so that they stay in the cache
 _USERS_IN_A_STEP, _PASSES, _FEWEST_STEPS, _MOST_STEPS = 32, 12, 150, 2500
 _FIRST_RATE = 0.02
 _PRIOR_USERS, _FEW_USERS = 4, 750  # the pull towards the start is worth so many users, and more where they are few
@@ -43,7 +44,10 @@ class Network:
 
     def scores(self, inputs: np.ndarray) -> np.ndarray:
         columns = inputs.reshape(len(inputs), -1)
-        return np.asarray(self.linear @ columns + self.output @ self.units(columns)).reshape(inputs.shape[1:])
+        scores = self.linear @ columns
+        for part in slices(columns.shape[1], _UNITS_AT_ONCE // max(len(self.bias), 1)):
+            scores[part] += self.output @ self.units(columns[:, part])
+        return np.asarray(scores).reshape(inputs.shape[1:])
 
     def slopes(self, inputs: np.ndarray) -> np.ndarray:
         """∂ score / ∂ input, in the shape of the inputs."""
@@ -66,12 +70,14 @@ def loss_gradient(network: Network, examples: Examples) -> Network:
     odds = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds *= examples.gains.sum(axis=1, keepdims=True) / odds.sum(axis=1, keepdims=True)
     errors = (odds - examples.gains).ravel() / F32(len(scores))
-    through_units = (units > 0) * errors
+    output = units @ errors
+    through_units = np.sign(units, out=units)
+    through_units *= errors
     return Network(
         linear=errors @ rows,
         hidden=network.output[:, None] * (through_units @ rows),
-        bias=network.output * through_units.sum(axis=1),
-        output=units @ errors,
+        bias=network.output * (through_units @ np.ones(len(errors), F32)),
+        output=output,
     )
 
 

@@ -14,6 +14,7 @@ from recsys_spark.kernels.arrays import F32, aligned_zeros, offsets_of
 
 _TILE_BYTES = 1 << 22  # gathered vectors stay in cache over a tile's passes; smaller tiles cost more NumPy calls
 _TILE_SLOTS = 1 << 15
+_USES_FOR_A_COPY = 10  # an aligned copy of the vectors pays only if each is gathered so often
 _WIDTH_BITS = 4  # widths keep this many leading bits, so padding stays under an eighth
 
 
@@ -81,10 +82,14 @@ class Tiles:
 
     def gather(self, vectors: np.ndarray) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:
         """Each rectangle's rows, its slots, and (rows, width, k) of the vectors. The next one overwrites that array."""
-        table = aligned_zeros(len(vectors) + 1, vectors.shape[1])
-        table[:-1] = vectors
+        table, is_copied = vectors.astype(F32, copy=False), len(vectors) * _USES_FOR_A_COPY <= len(self.columns)
+        if is_copied or not table.flags.c_contiguous:
+            table = aligned_zeros(len(vectors) + 1, vectors.shape[1])
+            table[:-1] = vectors
         size, k = min(_TILE_SLOTS, _TILE_BYTES // table[0].nbytes), table.shape[1]
         room = aligned_zeros(max(min(size, len(self.columns)), self.widths.max(initial=0)), k)
         for rows, slots in self._rectangles(size):
             gathered = table.take(self.columns[slots], 0, room[: slots.stop - slots.start], "clip")
+            if not is_copied:
+                gathered[self.columns[slots] == self.width] = 0
             yield self.rows[rows], slots, gathered.reshape(rows.stop - rows.start, -1, k)

@@ -147,7 +147,7 @@ def best_positive(scores: csr_matrix | np.ndarray, n: int, limits: Limits) -> Ra
     """Each row's n best scores above 0, within the limits. Dense scores are overwritten."""
     if not isinstance(scores, np.ndarray):
         return best_of_entries(scores, scores.data > 0, n, limits)
-    scores[:, ~limits.allowed] = 0
+    scores[:, np.flatnonzero(~limits.allowed)] = 0
     return top_n(strike_out(scores, limits.excluded), n, floor=float(np.finfo(F32).tiny))
 
 

@@ -11,10 +11,15 @@ from recsys_spark.io.names import listed
 
 def column_of(frame: DataFrame, name: str, parameter: str) -> tuple[Column, st.DataType]:
     """Letter case aside, as Spark finds columns."""
+    if not hasattr(type(frame), "sparkSession"):
+        raise InputError(
+            f"As in MLlib, this takes a Spark DataFrame, not a {type(frame).__name__}. Use spark.createDataFrame."
+        )
     fitting = [field for field in frame.schema if field.name.lower() == name.lower()]
     if not fitting:
         raise InputError(
             f"{parameter} is {name!r}, but the columns are {listed(frame.columns)}. Set it to one of them."
+            + ' If the rows are clicks, set ratingCol="" and implicitPrefs=True.' * (parameter == "ratingCol")
         )
     return quoted(fitting[0].name), fitting[0].dataType
 

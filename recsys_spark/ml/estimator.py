@@ -50,6 +50,12 @@ class ALS(Estimator[ALSModel], mllib._ALSParams, DefaultParamsReadable, DefaultP
     setSeed = mllib.ALS.setSeed
     setUserCol = mllib.ALS.setUserCol
 
+    @classmethod
+    def load(cls, path: str) -> "ALS":
+        if not isinstance(loaded := super().load(path), cls):
+            raise InputError(f"{path} holds no ALS. Open a fitted model with ALSModel.load.")
+        return loaded
+
     def _fit(self, dataset: DataFrame) -> ALSModel:
         self._refuse_what_cannot_be_honoured()
         (user, user_type), (item, item_type) = (

@@ -109,6 +109,7 @@ class ALSModel(Model, mllib._ALSModelParams, MLReadable["ALSModel"], MLWritable)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         name, trained = self.getPredictionCol(), self._trained
+        column_of(dataset, self.getUserCol(), "userCol")
         if name.lower() in map(str.lower, dataset.columns):
             raise InputError(f"Column {name!r} already exists. Drop it, or set predictionCol to another name.")
         data = trained.model.fitted.data

@@ -4,6 +4,7 @@ import atexit
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cache, partial
+from os import PathLike
 from typing import Any, TypeAlias
 from uuid import uuid4
 
@@ -56,7 +57,7 @@ def on_spark(spark: SparkSession, given: TableOrIds, name: str) -> DataFrame:
         or_ids = ", or a list of ids" * (name in _TAKE_LISTS)
         raise InputError(
             f"The {names.label(name)} must be a Spark, pandas or Arrow table{or_ids}, "
-            f"not {type(given).__name__}. Read a path with spark.read first."
+            f"not {type(given).__name__}." + " Read a path with spark.read first." * isinstance(given, str | PathLike)
         )
     # Copies, since a slice would be pickled with all that it was cut from.
     parts = map(table.take, np.array_split(np.arange(len(table)), 1 + len(table) // _ROWS_IN_A_PARTITION))

@@ -195,7 +195,8 @@ class Job:
             reasons = "".join(f"\n  {reason}" for reason in verdict.failed_gates)
             raise GateFailed(
                 f"Run {run.manifest.run_id} failed its quality gates:{reasons}\n"
-                f"latest.json is unchanged. The run is kept in {run.folder.uri}. If the change is meant, accept it:\n"
+                f"latest.json is unchanged. The run is kept in {run.folder.uri}, and its manifest says what changed. "
+                "If the change is meant, accept it:\n"
                 f"  recsys-spark promote --output {self.settings.paths.output} --run-id {run.manifest.run_id}"
             )
         return verdict

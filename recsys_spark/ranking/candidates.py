@@ -19,7 +19,10 @@ def find(
     signals: Signals, applied: Mapping[Signal, Any], habits: csr_matrix | None, limits: Limits, fewest: int
 ) -> np.ndarray:
     """(users, places) within the limits: each signal's best items, and the top of the chart, with `fewest` at least."""
-    in_order = signals.by_chart[limits.allowed[signals.by_chart]]
+    most_excluded = int(np.diff(limits.excluded.indptr).max(initial=0))
+    in_order = _first_allowed(
+        signals.by_chart, limits.allowed, max(_SEARCHED_IN_FULL, FROM_CHART + fewest + most_excluded)
+    )
     depth = max(1, fewest // FROM_CHART)
     found = [best_in_order(in_order, signals.chart, max(FROM_CHART, fewest), limits.excluded).columns]
     if habits is not None:
@@ -37,9 +40,17 @@ def find(
             found.append(best_positive(scores.copy(), wanted, limits).columns)
             if signal.rising:
                 found.append(
-                    best_positive(_times(scores, np.sqrt(signals.chart)), depth * signal.rising, limits).columns
+                    best_positive(_times(scores, signals.root_of_chart), depth * signal.rising, limits).columns
                 )
     return distinct(np.hstack(found))
+
+
+def _first_allowed(order: np.ndarray, allowed: np.ndarray, n: int) -> np.ndarray:
+    """At least the first n, if there are so many. Most calls need not look at the whole order."""
+    looked_at = n
+    while len(found := order[:looked_at][allowed[order[:looked_at]]]) < n and looked_at < len(order):
+        looked_at *= 4
+    return np.asarray(found)
 
 
 def _times(scores: csr_matrix | np.ndarray, of_items: np.ndarray) -> csr_matrix | np.ndarray:

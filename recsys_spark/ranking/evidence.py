@@ -43,7 +43,7 @@ class Evidence:
 
     @lazy
     def views(self) -> Views:
-        return Views.of(self.users.history, self.signals.stats, self.signals.rarity)
+        return Views.of(self.users.history, self.signals.stats, self.signals.rarity, self.users.block.session)
 
     @lazy
     def _applied(self) -> dict[Signal, Any]:

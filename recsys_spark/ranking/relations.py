@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.components.low_rank import HeadVectors
-from recsys_spark.kernels.arrays import F32, compact, row_dots, with_columns, with_data
+from recsys_spark.kernels.arrays import F32, row_dots, with_columns, with_data
 from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.pairs import dense_product
 from recsys_spark.kernels.topn import NONE, largest_by_row
@@ -29,17 +29,17 @@ class Candidates:
     def _lookup(self) -> tuple[np.ndarray, np.ndarray]:
         """A column for each item that is anyone's candidate, and (users, columns) of 1 + the item's place, or 0."""
         found = user, place = np.nonzero(self.items != NONE)
-        used, column = compact(self.items[found], self.catalog)
-        column_of_item = np.full(self.catalog, len(used), np.int32)
-        column_of_item[used] = np.arange(len(used))
+        items = np.sort(self.items[found])
+        used, column_of_item = items[np.diff(items, prepend=NONE) > 0], np.zeros(self.catalog, np.int32)
+        column_of_item[used] = np.arange(1, len(used) + 1)
         places = np.zeros((len(self.items), len(used) + 1), np.min_scalar_type(self.items.shape[1]))
-        places[user, column[self.items[found]]] = place + 1
+        places[user, column_of_item[self.items[found]]] = place + 1
         return column_of_item, places
 
     def entries_of(self, matrix: csr_matrix | np.ndarray) -> np.ndarray:
         """(users, places), from users × items. The time follows the entries, not the size of the catalogue."""
         if isinstance(matrix, np.ndarray):
-            return np.take_along_axis(matrix, self.items, axis=1)
+            return np.asarray(matrix.take(self.items + self.catalog * np.arange(len(matrix))[:, None]))
         column_of_item, places = self._lookup
         row_starts = np.repeat(np.arange(len(places)) * places.shape[1], np.diff(matrix.indptr))
         place = places.take(row_starts + column_of_item.take(matrix.indices)).astype(np.int32)

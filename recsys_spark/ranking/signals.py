@@ -20,6 +20,7 @@ from recsys_spark.components.transitions import Transitions
 from recsys_spark.components.trends import Trends
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.kernels.arrays import F32, gram, unit_rows
+from recsys_spark.kernels.lazy import lazy
 from recsys_spark.ranking.relations import Factors, Links, Relation, SharedContent
 
 _CHART_FLOOR = 1e-3  # of the top item's score
@@ -118,6 +119,10 @@ class Signals:
             rating_vectors,
             model[Repeats] if learns_repeats(model) else None,
         )
+
+    @lazy
+    def root_of_chart(self) -> np.ndarray:
+        return np.asarray(np.sqrt(self.chart))
 
     @property
     def personal(self) -> list[Signal]:

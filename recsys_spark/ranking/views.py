@@ -16,6 +16,7 @@ from recsys_spark.kernels.ranking import contains
 _LATEST_EVENTS = 1000  # that are looked at, which bounds what one user can cost
 _REACH = {"last": 0.7, "recent": 4.0}  # the number of later events that shrinks a weight by e
 _REACHES_KEPT = 4
+_SESSION_SHARE = 0.5  # at least, so that a cart is not lost in a long history
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,15 @@ class Views:
     last_times: np.ndarray  # NaN where unknown
 
     @classmethod
-    def of(cls, history: History, stats: Statistics, rarity: np.ndarray) -> Self:
+    def of(cls, history: History, stats: Statistics, rarity: np.ndarray, session: np.ndarray | None = None) -> Self:
         timeline = Timeline.of(history.user_ids, history.latest)
         events, looked_at = timeline.events, timeline.from_the_end < _LATEST_EVENTS
         values = events.values.data
         disliked = stats.is_disliked(values)
         picked = looked_at & ~disliked
         by_name = {"all": stats.strength(values) * picked, "disliked": looked_at & disliked}
+        if session is not None:
+            by_name["all"] = _favouring(np.isin(events.items, session), by_name["all"])
         by_name["rare"] = by_name["all"] * rarity[events.items]
         if stats.ordered:
             # Dislikes in between do not make a pick older.
@@ -52,7 +55,7 @@ class Views:
             view = keep_entries(with_data(events.values, by_event.astype(F32)), by_event > 0)
             if name == "disliked" and stats.implicit:
                 view = history.disliked
-            totals[name] = view @ np.ones(view.shape[1], F32)
+            totals[name] = np.bincount(row_of_entry(view), view.data, len(history)).astype(F32)
             weights[name] = with_data(view, view.data / np.repeat(totals[name], np.diff(view.indptr)))
         last_times = np.full(len(history), np.nan)
         if events.times is not None:
@@ -64,3 +67,9 @@ class Views:
         view, weights = self.weights[name], np.zeros(ratings.nnz, F32)
         weights[entry_places(ratings, row_of_entry(view), view.indices)] = view.data
         return weights
+
+
+def _favouring(in_session: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    own, others = weights[in_session].sum(), weights[~in_session].sum()
+    boost = max(1.0, _SESSION_SHARE / (1 - _SESSION_SHARE) * others / own) if own else 1.0
+    return np.where(in_session, weights * boost, weights)

@@ -10,10 +10,12 @@ import pyarrow as pa
 from recsys_spark.blocks.local import InlineRuntime
 from recsys_spark.components.fold_in import Folding, new_rows
 from recsys_spark.components.model import FittedModel
+from recsys_spark.data import ids
 from recsys_spark.data.history import UserBlock
 from recsys_spark.errors import InputError
 from recsys_spark.io import names
 from recsys_spark.io.local_tables import as_arrow, id_texts
+from recsys_spark.progress import log
 
 MOST_EVENTS = 100_000
 
@@ -36,8 +38,12 @@ class Sessions:
         is_table = isinstance(history, pd.DataFrame | pa.Table)
         columns = self._standard(as_arrow(history)) if is_table else self._picks(history)
         events = self._in_order(columns, block) | {"user_id": pa.array([user_id] * len(history))}
+        items = ids.numbers_in_sorted(columns["item_id"], self.model.data.catalog.ids)
+        if (items == ids.UNKNOWN).all():
+            log.warning("The model knows no item of this history, such as %r", str(columns["item_id"][0])[:60])
         cleaned = new_rows(replace(self.model, users=InlineRuntime().holding(block)), pa.table(events))
-        return self.folding.into((block, cleaned.blocks.first().kept))[0]
+        folded = self.folding.into((block, cleaned.blocks.first().kept))[0]
+        return folded if is_table else replace(folded, session=items)
 
     def _picks(self, item_ids: Any) -> dict[str, Any]:
         stats, texts = self.model.data.stats, id_texts(item_ids, "history")

@@ -22,8 +22,12 @@ from recsys_spark.store.inventory import TableFiles
 
 _UNFINISHED = "_saving"
 _TABLES_AT_ONCE = 4  # most are small, and would each leave the other cores idle
-# Small row groups, so that `serving` can read one user's row quickly.
-_FOR_SINGLE_ROWS = {"parquet.block.size": str(96 << 10), "parquet.page.size.row.check.min": "10"}
+# Small row groups, so that `serving` can read one user's row quickly. A dictionary for each would double the time.
+_FOR_SINGLE_ROWS = {
+    "parquet.block.size": str(96 << 10),
+    "parquet.page.size.row.check.min": "10",
+    "parquet.enable.dictionary": "false",
+}
 
 
 def write_tables(

@@ -4,10 +4,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from recsys_spark import InputError, RecommenderModel
 from recsys_spark.cli import main
+from recsys_spark.data.history import Users
+from recsys_spark.ranking.evidence import Evidence
 from recsys_spark.serving import OnlineModel
 from recsys_spark.store import saving
 from tests.helpers import ROOT, assert_same_lists, fold_in, lists, movies, ordered, published, sets
@@ -84,6 +87,13 @@ def test_a_history_is_folded_in_as_the_batch_does_it(spark, model, output):
         assert_same_lists(model.recommend(user, history=events), lists(folded, [user], **rules))
     assert model.recommend(2, history=["unknown"]).equals(model.recommend(2, history=[]))
     assert not model.recommend(history=[5, 6]).score.equals(model.recommend(history=[6, 5]).score)
+
+
+def test_a_cart_weighs_as_much_as_a_long_history(model):
+    user = str(RATINGS.user_id.value_counts().index[0])
+    block = model._sessions.added_to(model._opened.block_of(user), user, pa.array(["5", "6"]))
+    views = Evidence(model._maker.lister.scorer.signals, Users(block, np.array([0]))).views
+    assert views.weights["all"][0, block.session].sum() == pytest.approx(0.5, abs=1e-5)
 
 
 def test_match_takes_the_users_values(output):
