@@ -1,4 +1,7 @@
 PYTHON ?= python3
+NEEDED ?= 3.15
+# Spark 3.5 runs on no later one. Airflow does not run on 3.15 either.
+OLD_PYTHON ?= python3.11
 VENV ?= .venv
 REQUIREMENTS ?= requirements-dev.txt
 BIN := $(VENV)/bin
@@ -9,7 +12,7 @@ READY := $(VENV)/.installed
 install: $(READY)
 
 $(READY): pyproject.toml $(REQUIREMENTS)
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < tuple(map(int, "$(NEEDED)".split("."))) and "Python $(NEEDED) is needed: make PYTHON=python$(NEEDED)")'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -r $(REQUIREMENTS) -e .
 	@touch $@
@@ -30,14 +33,14 @@ test-slow: $(READY)
 	$(BIN)/python -m pip install --quiet -r requirements-examples.txt -c requirements-dev.txt
 	$(BIN)/python -m pytest -q -m slow
 
-# The whole suite on Spark 3.5, with the libraries of its day.
+# The whole suite on Spark 3.5, with the Python and the libraries of its day.
 test-spark3:
-	$(MAKE) test VENV=.venv-spark3 REQUIREMENTS=requirements-spark3.txt
+	$(MAKE) test PYTHON=$(OLD_PYTHON) NEEDED=3.11 VENV=.venv-spark3 REQUIREMENTS=requirements-spark3.txt
 	.venv-spark3/bin/python -m pip install --quiet $$(grep mlflow requirements-examples.txt) -c requirements-spark3.txt
 	.venv-spark3/bin/python -m pytest -q -m slow tests/ml tests/examples/test_mlflow.py
 
 test-airflow:
-	$(PYTHON) -m venv .venv-airflow
+	$(OLD_PYTHON) -m venv .venv-airflow
 	.venv-airflow/bin/python -m pip install --quiet apache-airflow==3.4.1 apache-airflow-providers-apache-spark==6.3.4 pytest
 	.venv-airflow/bin/python -m pytest -q --noconftest -m slow tests/platforms/test_airflow.py
 
@@ -54,4 +57,4 @@ benchmark: $(READY)
 
 # Needs uv.
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --extra dev pyproject.toml -o requirements-dev.txt
+	uv pip compile --quiet --upgrade --universal --python-version 3.15 --no-header --no-annotate --extra dev pyproject.toml -o requirements-dev.txt

@@ -14,6 +14,7 @@ from recsys_spark.blocks.local import LocalBlocks, LocalRuntime
 
 SPARSE_ROW = pa.struct([("columns", pa.list_(pa.int32())), ("values", pa.list_(pa.float32()))])
 
+_MOST_PACKED_BYTES = 2**31 - 1  # in one Arrow array
 Columns = Mapping[str, Any]  # some rows of a table: NumPy arrays, Arrow arrays or sparse matrices, by column name
 
 
@@ -70,13 +71,40 @@ def as_column(value: Any) -> pa.Array:
     return pa.array(value, from_pandas=True)
 
 
+def as_packed_column(value: Any) -> pa.Array:
+    """As `as_column`, but a matrix's row is one cell of little-endian bytes. Spark writes those ten times as fast."""
+    is_sparse = sparse.issparse(value)
+    if not (is_sparse or (isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype == np.float32)):
+        return as_column(value)
+    if 4 * value.size > _MOST_PACKED_BYTES:
+        return as_column(value)
+    if not is_sparse:
+        return _as_cells(value.ravel(), "<f4", np.arange(len(value) + 1) * value.shape[1])
+    parts = [_as_cells(value.indices, "<i4", value.indptr), _as_cells(value.data, "<f4", value.indptr)]
+    return pa.StructArray.from_arrays(parts, names=["columns", "values"])
+
+
+def _as_cells(values: np.ndarray, kind: str, starts: np.ndarray) -> pa.Array:
+    buffers = [pa.py_buffer((4 * starts).astype(np.int32)), pa.py_buffer(np.ascontiguousarray(values, kind))]
+    return pa.Array.from_buffers(pa.binary(), len(starts) - 1, [None, *buffers])
+
+
+def _as_lists(column: pa.Array, kind: str) -> pa.Array:
+    """From cells of bytes, or from lists."""
+    if not pa.types.is_binary(column.type):
+        return column
+    _, offsets, data = column.buffers()
+    starts = np.frombuffer(offsets, np.int32)[column.offset : column.offset + len(column) + 1] // 4
+    return pa.ListArray.from_arrays(starts, np.frombuffer(data or b"", kind, count=starts[-1]))
+
+
 def from_column(column: pa.Array, width: int | None) -> Any:
-    """The reverse of `as_column`. Without a width, lists stay as they are."""
+    """The reverse of `as_column` and `as_packed_column`. Without a width, lists stay as they are."""
     if pa.types.is_struct(column.type):
-        columns, values = column.flatten()
+        columns, values = map(_as_lists, column.flatten(), ("<i4", "<f4"))
         indptr = np.asarray(columns.offsets) - columns.offsets[0].as_py()
         entries = np.asarray(values.flatten()), np.asarray(columns.flatten()), indptr
         return sparse.csr_matrix(entries, shape=(len(column), width))
-    if pa.types.is_list(column.type):
+    if pa.types.is_list((column := _as_lists(column, "<f4")).type):
         return column if width is None else np.asarray(column.flatten()).reshape(len(column), width)
     return np.asarray(column)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.components.item_sums import ItemRows
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.events import Events
-from recsys_spark.kernels.arrays import F32, row_of_entry, with_data
+from recsys_spark.kernels.arrays import F32, row_of_entry, spread_rows, with_data
 from recsys_spark.kernels.pairs import as_matrix
 from recsys_spark.kernels.topn import largest_by_row
 
@@ -28,7 +28,12 @@ def damping(counts: np.ndarray) -> np.ndarray:
 
 def strongest(weights: csr_matrix, kept: int) -> csr_matrix:
     """Each row's largest entries."""
-    return as_matrix(largest_by_row(weights, kept), weights.shape[1])
+    is_long = np.diff(weights.indptr) > kept  # in a large catalogue few rows are, and the others need no sorting
+    long = np.flatnonzero(is_long)
+    cut = spread_rows(as_matrix(largest_by_row(weights[long], kept), weights.shape[1]), long, len(is_long))
+    whole = spread_rows(weights[~is_long].astype(F32), np.flatnonzero(~is_long), len(is_long))
+    whole.sort_indices()
+    return cut + whole
 
 
 def normalised(counts: np.ndarray, kept: int, together: ItemRows) -> csr_matrix:

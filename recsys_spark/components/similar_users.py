@@ -159,7 +159,7 @@ def _search(n: int, blocks: int, arrivals: list[_Visitors]) -> Iterator[tuple[in
             is_resident[visits], np.searchsorted(place_of_visit[living], place_of_visit[visits]), ids.UNKNOWN
         )
         columns, scores = _best(everyone.vectors[visits], everyone.vectors[living], n, itself)
-        best.put(visits, Ranked(np.append(place_of_visit[living], NONE)[columns], scores))
+        best.put(visits, Ranked(np.append(place_of_visit[living], np.int32(NONE))[columns], scores))
     for to, visits in enumerate(split_by(ids.block_of(everyone.user_ids, blocks), blocks)):
         yield to, _Found(everyone.user_ids.take(visits), residents, Ranked(best.columns[visits], best.scores[visits]))
 

@@ -85,7 +85,7 @@ class History:
 
     def rater_rows(self, rows: np.ndarray) -> np.ndarray:
         """The rows, with UNKNOWN for users who have rated nothing: no method knows more of them than of a stranger."""
-        return np.where(np.append(self.counts, 0)[rows] > 0, rows, UNKNOWN)
+        return np.where(np.append(self.counts, np.int32(0))[rows] > 0, rows, UNKNOWN)
 
     def entry_draws(self, item_hashes: np.ndarray, seed: int) -> np.ndarray:
         """A number in [0, 1) for each rating, which depends only on its ids and the seed."""

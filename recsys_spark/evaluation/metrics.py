@@ -119,7 +119,7 @@ class _Listed:
     places: np.ndarray  # (tested users, n) in `item_ids`, or NONE
 
     def numbers_in(self, known: pa.Array) -> np.ndarray:
-        return np.asarray(np.append(ids.numbers_in(self.item_ids, known), UNKNOWN)[self.places])
+        return np.asarray(np.append(ids.numbers_in(self.item_ids, known), np.int32(UNKNOWN))[self.places])
 
 
 @dataclass(frozen=True)
@@ -249,7 +249,7 @@ def _tested(recipients: Recipients, test: Unnumbered, yardstick: _Yardstick) -> 
     users, user = np.unique(user[fresh], return_inverse=True)
     rows, item = rows[users], item[fresh]
     hidden, rows = contains(history.seen, rows[user], item), history.rater_rows(rows)
-    groups = np.where(rows == UNKNOWN, 0, 1 + (np.append(history.counts, 0)[rows] > yardstick.heavy))
+    groups = np.where(rows == UNKNOWN, 0, 1 + (np.pad(history.counts, (0, 1))[rows] > yardstick.heavy))
     user_ids = test.history.user_ids.take(users)
     return _Tested(user_ids, test.item_ids, rows, groups, user, item, held.indices[fresh], held.data[fresh], hidden)
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.arrays import F32, offsets_of
 from recsys_spark.kernels.topn import NONE, Ranked, top_n
 
 _DENSE_SHARE = 1 / 24  # from here on, a user costs less in a dense product than in a sparse one
@@ -52,8 +52,11 @@ def ease(gram: np.ndarray, penalty: float, kept: int) -> csr_matrix:
 
 
 def as_matrix(ranked: Ranked, width: int) -> csr_matrix:
-    found = np.nonzero((ranked.columns != NONE) & (ranked.scores != 0))
-    return csr_matrix((ranked.scores[found], (found[0], ranked.columns[found])), shape=(len(ranked.columns), width))
+    found = (ranked.columns != NONE) & (ranked.scores != 0)
+    entries = ranked.scores[found], ranked.columns[found], offsets_of(np.count_nonzero(found, axis=1))
+    matrix = csr_matrix(entries, shape=(len(found), width))
+    matrix.sum_duplicates()
+    return matrix
 
 
 def marks_of(items: np.ndarray, width: int) -> csr_matrix:

@@ -12,7 +12,7 @@ from recsys_spark.kernels.ranking import contains
 from recsys_spark.kernels.topn import Ranked, best_entries, best_of, contenders, merge, top_n
 
 _ROUNDS = 6  # of k-means
-_SAMPLE_PER_REGION = 60
+_SAMPLE_PER_REGION = 40
 _PROBE_STAGES = (0, 1, 4, 16, 64)  # what one stage finds is a floor for the next, which then has little to keep
 
 
@@ -52,7 +52,7 @@ class RegionSearch:
         """For searches of up to n."""
         rng = np.random.default_rng(seed)
         numbers = _without_spare_copies(vectors, np.flatnonzero(allowed).astype(np.int32), n + 1, rng)
-        count = max(1, round(len(numbers) ** 0.5))
+        count = min(len(numbers), round(2 * len(numbers) ** 0.5))
         centres = k_means(vectors[rng.permutation(numbers)[: count * _SAMPLE_PER_REGION]], count)
         region = nearest_centres(vectors[numbers], centres, 1)[:, 0]
         numbers = numbers[np.argsort(region, kind="stable")]

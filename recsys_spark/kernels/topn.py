@@ -112,11 +112,14 @@ def largest_by_row(matrix: csr_matrix, n: int, usable: np.ndarray | None = None)
     scores = (matrix.data if usable is None else np.where(usable, matrix.data, -np.inf)).astype(F32, copy=False)
     counts = np.diff(matrix.indptr)
     depths = _depth(counts, n)
-    groups = -(-counts // depths)
+    groups = -(-counts // depths) * (depths > 1)  # a short row needs no bar
     row = np.repeat(np.arange(len(counts)), groups)
     place = np.arange(len(row)) - offsets_of(groups)[row]
-    maxima = np.maximum.reduceat(scores, matrix.indptr[row] + place * depths[row])
-    bar = np.maximum(best_entries(row, place, maxima, len(counts), n).scores[:, -1], _LOWEST)
+    starts = matrix.indptr[row] + place * depths[row]
+    ends = np.minimum(starts + depths[row], matrix.indptr[row + 1])
+    maxima = np.maximum.reduceat(np.append(scores, _LOWEST), np.column_stack([starts, ends]).ravel())[::2]
+    long, bar = np.flatnonzero(groups), np.full(len(counts), _LOWEST)
+    bar[long] = np.maximum(best_entries(np.searchsorted(long, row), place, maxima, len(long), n).scores[:, -1], _LOWEST)
     found = np.flatnonzero(scores >= np.repeat(bar, counts))
     row = np.repeat(np.arange(len(counts)), np.diff(np.searchsorted(found, matrix.indptr)))
     return best_entries(row, matrix.indices[found], scores[found], len(counts), n)

@@ -69,7 +69,7 @@ def learns_repeats(model: FittedModel) -> bool:
 def needs(model: FittedModel) -> Needs:
     stats = model.data.stats
     yield from [Repeats] * learns_repeats(model)
-    yield from (ContentWeights, Cooccurrence, Smooth, HeadWeights, Interest)
+    yield from (Interest, ContentWeights, Cooccurrence, Smooth, HeadWeights)
     yield from [Transitions] * stats.ordered + [Trends] * stats.timed + [Rating] * (not stats.implicit)
 
 

@@ -1,13 +1,13 @@
 """A model as tables and a description."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from recsys_spark.blocks.table import Columns, Table, as_column
+from recsys_spark.blocks.table import Columns, Table, as_column, as_packed_column
 from recsys_spark.components.model import FittedModel
 from recsys_spark.config.stored import for_model
 from recsys_spark.data.dataset import Dataset, Statistics
@@ -57,10 +57,12 @@ def export(model: FittedModel, rules: Rules | None = None) -> tuple[Description,
         stored, no_users = component.stored(), component.no_users(model)
         user_columns = {} if no_users is None else vars(no_users)
         for column, values in stored.items.items():
-            by_item.setdefault(item_table_of(name, column, implicit), {})[column] = values
+            table = item_table_of(name, column, implicit)
+            by_item.setdefault(table, {})[column] = _encoding_of(table)(values)
         if user_columns:
-            types = {column: as_column(values).type for column, values in user_columns.items()}
-            tables[user_table_of(name, implicit)] = _user_table(model, partial(_array_rows, name), types)
+            encode = _encoding_of(table := user_table_of(name, implicit))
+            types = {column: encode(values).type for column, values in user_columns.items()}
+            tables[table] = _user_table(model, partial(_array_rows, name, encode), types)
         trained_with = {"settings": model.trained_with[name]} if model.trained_with.get(name) else {}
         layouts[name] = ComponentLayout(stored.facts | trained_with, _widths(stored.items), _widths(user_columns))
 
@@ -68,6 +70,10 @@ def export(model: FittedModel, rules: Rules | None = None) -> tuple[Description,
     tables |= export_rules(data.catalog, rules) if rules else {}
     settings, blocks = for_model(model.settings), model.users.runtime.blocks
     return Description(FORMAT_VERSION, settings, data.stats, layouts, sorted(tables), blocks=blocks), tables
+
+
+def _encoding_of(table: str) -> Callable[[Any], pa.Array]:
+    return as_column if table in ("user_factors", "item_factors") else as_packed_column
 
 
 def _widths(columns: Columns) -> dict[str, int | None]:
@@ -87,6 +93,6 @@ def _history_rows(stats: Statistics, block: UserBlock) -> Iterator[Columns]:
     return (histories.as_columns(block.history.take(rows), stats) for rows in _batches(block))
 
 
-def _array_rows(component: str, block: UserBlock) -> Iterator[Columns]:
+def _array_rows(component: str, encode: Callable[[Any], pa.Array], block: UserBlock) -> Iterator[Columns]:
     columns = {"user_id": block.history.user_ids} | vars(block.arrays[component])
-    return ({name: values[rows] for name, values in columns.items()} for rows in _batches(block))
+    return ({name: encode(values[rows]) for name, values in columns.items()} for rows in _batches(block))

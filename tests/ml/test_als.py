@@ -131,6 +131,16 @@ def test_what_cannot_be_honoured_is_refused_by_its_name(ratings, parameters):
         ALS(**parameters).fit(ratings)
 
 
+def test_what_is_no_spark_frame_or_no_estimator_is_named(spark, tmp_path):
+    with pytest.raises(InputError, match="takes a Spark DataFrame"):
+        ALS().fit([(1, 2, 3.0)])
+    ALS(maxIter=1).fit(spark.createDataFrame([(1, 2, 3.0), (2, 2, 1.0)], "user int, item int, rating double")).save(
+        path := str(tmp_path / "model")
+    )
+    with pytest.raises(InputError, match=r"ALSModel\.load"):
+        ALS.load(path)
+
+
 @pytest.mark.slow
 def test_sparks_own_example_runs_with_only_its_import_changed(spark, tmp_path, monkeypatch, capsys):
     home = Path(pyspark.__file__).parent
