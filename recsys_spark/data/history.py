@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 from recsys_spark.data.events import Events
 from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.visits import Visits
-from recsys_spark.kernels.arrays import F32, entry_places, keep_entries, row_of_entry, with_data
+from recsys_spark.kernels.arrays import F32, are_all, entry_places, keep_entries, row_of_entry, take_rows, with_data
 from recsys_spark.kernels.hashing import hash_text, pair_draws
 from recsys_spark.kernels.lazy import lazy
 
@@ -138,7 +138,7 @@ class Users:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> "Users":
-        return replace(self, rows=self.rows[which])
+        return self if are_all(which, len(self)) else replace(self, rows=self.rows[which])
 
     @property
     def known_rows(self) -> np.ndarray:
@@ -153,14 +153,18 @@ class Users:
 
     @lazy
     def ratings(self) -> csr_matrix:
-        return self.block.history.ratings[self.rows]
+        return take_rows(self.block.history.ratings, self.rows)
 
     @lazy
     def history(self) -> History:
-        return self.block.history.take(self.rows)
+        whole = self.block.history
+        return whole if are_all(self.rows, len(whole)) else whole.take(self.rows)
 
     @property
     def met(self) -> csr_matrix:
         """Users × items: 1 for each item that was rated, or only seen."""
-        rated, seen = with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)), self.block.history.seen[self.rows]
+        rated, seen = (
+            with_data(self.ratings, np.ones(self.ratings.nnz, np.float32)),
+            take_rows(self.block.history.seen, self.rows),
+        )
         return rated + abs(seen) if seen.nnz else rated

@@ -1,5 +1,6 @@
 """Small array operations that several kernels and models share."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,21 @@ def row_of_entry(matrix: csr_matrix) -> np.ndarray:
 
 def with_data(matrix: csr_matrix, data: np.ndarray) -> csr_matrix:
     """The same entries, holding other values."""
-    return csr_matrix((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    other = copy(matrix)  # SciPy's constructor would check the entries again, which is most of one user's time
+    other.data = data
+    return other
+
+
+def are_all(rows: np.ndarray | slice, height: int) -> bool:
+    """Whether these are all rows, in their order."""
+    if isinstance(rows, slice):
+        return range(height)[rows] == range(height)
+    return len(rows) == height and bool(rows.all() if rows.dtype == bool else (rows == np.arange(height)).all())
+
+
+def take_rows(matrix: csr_matrix, rows: np.ndarray | slice) -> csr_matrix:
+    """The matrix itself if they are all of its rows, so do not change the result."""
+    return matrix if are_all(rows, matrix.shape[0]) else matrix[rows]
 
 
 def with_columns(matrix: csr_matrix, new_column: np.ndarray, width: int) -> csr_matrix:

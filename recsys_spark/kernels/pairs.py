@@ -27,7 +27,7 @@ def dense_gram(strengths: csr_matrix) -> np.ndarray:
 
 def dense_product(strengths: csr_matrix, weights: csr_matrix) -> np.ndarray:
     """(strengths @ weights).toarray(), in half the time: their rows are laid end to end, and their repeats added."""
-    if np.diff(weights.indptr)[strengths.indices].sum() > _PAIRS_AT_ONCE:
+    if strengths.shape[0] == 1 or np.diff(weights.indptr)[strengths.indices].sum() > _PAIRS_AT_ONCE:
         return np.asarray((strengths @ weights).toarray())
     rows = weights[strengths.indices]
     values = rows.data if (strengths.data == 1).all() else rows.data * np.repeat(strengths.data, np.diff(rows.indptr))

@@ -13,12 +13,14 @@ from recsys_spark.kernels.arrays import (
     row_dots,
     row_of_entry,
     split_by,
+    take_rows,
     with_data,
 )
 from recsys_spark.kernels.ranking import contains
 
 NONE = -1
 _QUERIES, _FIRST_SLAB, _SLAB, _BANDS = 512, 2048, 4096, 16
+_FEW_SCORES = 12_000  # which take less time to sort than to sift
 _LEAST_DEPTH, _LOWEST = 3, np.finfo(F32).min
 
 
@@ -44,7 +46,7 @@ class Limits(NamedTuple):
     only: csr_matrix | None = None  # each row's own columns to choose from; `Scorer.best` sees to these
 
     def for_rows(self, which: np.ndarray | slice) -> "Limits":
-        return Limits(self.allowed, self.excluded[which], None if self.only is None else self.only[which])
+        return Limits(self.allowed, take_rows(self.excluded, which), None if self.only is None else self.only[which])
 
     def equals(self, other: "Limits") -> bool:
         """Entries in another order count as a difference."""
@@ -77,7 +79,7 @@ def top_n(scores: np.ndarray, n: int, labels: np.ndarray | None = None, floor: f
     """The n best of each row of (rows, width), from the floor up, where column c stands for labels[c]."""
     rows, width = scores.shape
     labels = np.arange(width, dtype=np.int32) if labels is None else labels
-    if _depth(width, n) < _LEAST_DEPTH:
+    if scores.size <= _FEW_SCORES or _depth(width, n) < _LEAST_DEPTH:
         return best_of(labels, np.where(scores >= floor, scores, F32(-np.inf)), n)
     row, column = contenders(scores, n, np.full(rows, floor, F32))
     return best_entries(row, labels[column], scores[row, column], rows, n)
@@ -110,6 +112,8 @@ def contenders(scores: np.ndarray, n: int, floor: np.ndarray) -> tuple[np.ndarra
 def largest_by_row(matrix: csr_matrix, n: int, usable: np.ndarray | None = None) -> Ranked:
     """The n best entries of each row, or of the `usable` ones. As in `contenders`, but a group is a run of entries."""
     scores = (matrix.data if usable is None else np.where(usable, matrix.data, -np.inf)).astype(F32, copy=False)
+    if matrix.shape[0] == 1:
+        return best_of(matrix.indices, scores[None], n)
     counts = np.diff(matrix.indptr)
     depths = _depth(counts, n)
     groups = -(-counts // depths) * (depths > 1)  # a short row needs no bar
@@ -169,10 +173,10 @@ def best_in_order(order: np.ndarray, values: np.ndarray, n: int, excluded: csr_m
     for power in np.unique(size_class := np.frexp(depths)[1]):
         rows = np.flatnonzero(size_class == power)
         top = order[: depths[rows].max()]
-        struck = excluded[rows][:, top]
+        struck = take_rows(excluded, rows)[:, top]
         for batch in batches(len(rows), len(top)):
             scores = np.tile(values[top].astype(F32), (len(rows[batch]), 1))
-            best.put(rows[batch], top_n(strike_out(scores, struck[batch]), n, top))
+            best.put(rows[batch], top_n(strike_out(scores, take_rows(struck, batch)), n, top))
     return best
 
 

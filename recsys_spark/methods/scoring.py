@@ -122,8 +122,8 @@ class Scorer(ABC):
         """With the fallback's best for unknown users, and where our own run out."""
         top, known = TopN.empty(len(users), n), users.known_rows
         top.put(known, self.best(users[known], n, limits.for_rows(known)))
-        short = np.flatnonzero(top.items[:, -1] == NONE)
-        top.put(short, top.for_rows(short).filled_from(fallback.best(users[short], n, limits.for_rows(short))))
+        if len(short := np.flatnonzero(top.items[:, -1] == NONE)):
+            top.put(short, top.for_rows(short).filled_from(fallback.best(users[short], n, limits.for_rows(short))))
         return top
 
     def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

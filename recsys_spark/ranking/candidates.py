@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from recsys_spark.kernels.arrays import with_data
+from recsys_spark.kernels.arrays import take_rows, with_data
 from recsys_spark.kernels.topn import NONE, Limits, best_in_order, best_positive, strike_out, top_n
 from recsys_spark.ranking.relations import Factors
 from recsys_spark.ranking.signals import Signal, Signals
@@ -34,7 +34,7 @@ def find(
         if wanted and isinstance(relation, Factors):
             active = np.flatnonzero(scores.any(axis=1))
             found.append(np.full((len(scores), wanted), NONE, np.int32))
-            on_head = strike_out(scores[active] @ relation.targets[head].T, excluded_from_head[active])
+            on_head = strike_out(scores[active] @ relation.targets[head].T, take_rows(excluded_from_head, active))
             found[-1][active] = top_n(on_head, wanted, head).columns
         elif wanted:
             found.append(best_positive(scores.copy(), wanted, limits).columns)

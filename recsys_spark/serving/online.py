@@ -73,7 +73,8 @@ class OnlineModel:
             segments=_pairs(user, self._segment(attributes)),
         )
         lists = self._maker.with_choices(length, because).lists(InlineRuntime().holding(recipients))
-        return lists.recommendations.collect().to_pandas(use_threads=False).assign(user_id=user_id)
+        table = lists.recommendations.collect()
+        return table.set_column(0, "user_id", pa.repeat(user_id, len(table))).to_pandas(use_threads=False)
 
     def neighbors(self, item_id: Id, n: int | None = None) -> pd.DataFrame:
         """With the columns of `item_neighbors`. An item that the model does not know has none."""

@@ -25,7 +25,7 @@ class UserRows:
         self._spans = {number: span for number in range(len(files)) if (span := self._opened(number).span)}
 
     def row_of(self, user_id: str) -> pa.Table | None:
-        (key,) = _keys(pa.array([user_id]), self._blocks)
+        key = _key(user_id, self._blocks)
         holders = (number for number, (first, last) in self._spans.items() if first <= key <= last)
         return next((row for number in holders if (row := self._opened(number).row_of(key)) is not None), None)
 
@@ -51,6 +51,11 @@ class _File:
             group = self._parquet.read_row_group(bisect_right(self._starts, key) - 1, use_threads=False)
         place = pc.index(ids.as_text(group["user_id"]), key[1]).as_py()
         return None if place < 0 else group.slice(place, 1)
+
+
+@lru_cache(1)  # a call reads several tables for the same user
+def _key(user_id: str, blocks: int) -> Key:
+    return _keys(pa.array([user_id]), blocks)[0]
 
 
 def _keys(user_ids: pa.Array, blocks: int) -> list[Key]:
