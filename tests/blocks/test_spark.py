@@ -25,7 +25,7 @@ from tests.helpers import SMALL_TEXTBOOK, assert_same_lists, fit, lists, movies,
 
 RATINGS, _ = movies()
 QUICK = SMALL_TEXTBOOK | {"model.sweeps": 2}
-SIZE = wire._PIECE_BYTES // 3  # as float64, several pieces
+SIZE = wire.PIECE_BYTES // 3  # as float64, several pieces
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])  # the workers need not find the tests
 

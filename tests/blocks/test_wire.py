@@ -50,7 +50,7 @@ def test_small_whole_numbers_travel_as_a_byte_each():
 
 
 def test_a_large_value_travels_in_bounded_pieces():
-    value = np.random.default_rng(0).random(wire._PIECE_BYTES // 3)
+    value = np.random.default_rng(0).random(wire.PIECE_BYTES // 3)
     sizes = [row[-1].size for row in rows_of(value)]
-    assert (len(sizes), max(sizes)) == (3, wire._PIECE_BYTES)
+    assert (len(sizes), max(sizes)) == (3, wire.PIECE_BYTES)
     np.testing.assert_array_equal(round_trip(value), value, strict=True)

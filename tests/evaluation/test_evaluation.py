@@ -142,6 +142,7 @@ def test_tuning_finds_a_better_penalty_and_reads_and_cleans_once(monkeypatch):
     assert trials[2].figures.rmse < trials[0].figures.rmse
 
 
+@pytest.mark.slow
 def test_evaluating_and_tuning_on_spark_give_the_same_figures(spark):
     choices = SMALL_TEXTBOOK | {
         "model.sweeps": 2,

@@ -95,6 +95,7 @@ def test_lists_that_cannot_be_judged_are_refused(given, message):
         compared(given)
 
 
+@pytest.mark.slow
 def test_the_command_and_the_call_end_in_the_same_verdict(spark, cli, tmp_path, capsys):
     for name, table in {"ratings": TRAIN, "test": TEST, "lists": ORACLE}.items():
         table.to_csv(tmp_path / f"{name}.csv", index=False)

@@ -98,6 +98,7 @@ def test_the_output_may_not_overlap_an_input(cli, inputs, tmp_path, spelling):
     assert sorted(file.name for file in inputs.iterdir()) == ["items.parquet", "ratings.parquet"]
 
 
+@pytest.mark.slow
 def test_the_demo_prints_titles(cli, tmp_path):
     assert "Films like The " in cli("demo", "--output", tmp_path)
 
