@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from recsys_spark.io.collecting import BYTES_AT_ONCE
 from recsys_spark.kernels.fields import each_field, total
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ Source: TypeAlias = "DataFrame | pa.Table"
 Addressed: TypeAlias = Iterable[tuple[int, T]]  # values, each with the number of the block that it is bound for
 
 _CHUNK_ROWS, _CHUNK_BYTES = 2_000_000, 96 << 20
-_COLLECTED_BYTES = 128 << 20  # up to here, the driver adds up the blocks' sums itself
+_COLLECTED_BYTES = BYTES_AT_ONCE  # up to here, the driver adds up the blocks' sums itself
 _RANGE_BYTES = 4 << 20
 
 

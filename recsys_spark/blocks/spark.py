@@ -23,10 +23,9 @@ from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source, Summary
 from recsys_spark.blocks.caching import Cached, wait_until_freed
 from recsys_spark.blocks.shipping import Shipment, ship
 from recsys_spark.errors import InputError
-from recsys_spark.io.collecting import in_rounds, offers_arrow
+from recsys_spark.io.collecting import bytes_in_a_round, in_rounds, offers_arrow
 from recsys_spark.io.storage import Folder
 
-_COLLECTED_AT_ONCE = 320 << 20  # which fits the default heaps of 1 GiB
 _KEYS_TRIED = 24  # for each block; enough to hit every partition
 _EMPTY_ROW = (
     "cast(id as int) as block",
@@ -134,12 +133,12 @@ class SparkBlocks(Blocks[T]):
         return self._stored(summarise).with_summaries()
 
     def collect(self, bytes_each: int = 0) -> list[T]:
-        if max(self.runtime.blocks, 2) * bytes_each > _COLLECTED_AT_ONCE:
-            stored = self._stored(None)
-            return _collected("", *in_rounds(stored.rows, stored.rows.count() * wire.PIECE_BYTES, "block", "piece"))
+        if (size := self.runtime.blocks * bytes_each) > bytes_in_a_round(self.rows):
+            stored = self._stored(None)  # so that the tasks do not run again in each round
+            return _collected(in_rounds(stored.rows, size, "block", "piece"), "")
         rows, shipment = self._apply(partial(workers.write_values, self.read, None))
         try:
-            return _collected("", rows)
+            return _collected(in_rounds(rows, size, "block", "piece"), "")
         finally:
             shipment.discard()
 
@@ -152,7 +151,7 @@ class SparkBlocks(Blocks[T]):
 
     def with_summaries(self) -> tuple[Blocks[T], list[Any]]:
         """Of stored rows. Reading the summaries is what fills the cache."""
-        summaries = _collected(wire.SUMMARY, self.rows.where(f"input = '{wire.SUMMARY}'"))
+        summaries = _collected([self.rows.where(f"input = '{wire.SUMMARY}'")], wire.SUMMARY)
         return replace(self, rows=self.rows.where(f"input <> '{wire.SUMMARY}'")), summaries
 
     def _stored(self, summarise: Callable[[T], Any] | None) -> "SparkBlocks[T]":
@@ -166,11 +165,11 @@ class SparkBlocks(Blocks[T]):
         return self.rows.selectExpr("block", f"concat('{side}', input) as input", "sender", "serial", "piece", "data")
 
 
-def _collected(input: str, *frames: DataFrame) -> list[Any]:
+def _collected(frames: list[DataFrame], input: str) -> list[Any]:
     cells = chain.from_iterable(map(_cells, frames))
     return [value for inbox in wire.inboxes(cells) for value in inbox.take(input)]
 
 
 def _cells(rows: DataFrame) -> Iterable[Any]:
     """Binary rows come several times as fast by Arrow."""
-    return wire.rows_in(rows.toArrow().to_batches()) if offers_arrow(rows) else map(tuple, rows.collect())
+    return wire.rows_in(rows.toArrow().to_batches()) if offers_arrow(rows) else rows.collect()

@@ -20,7 +20,7 @@ from recsys_spark.kernels.regions import RegionSearch
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked, best_of, merge
 
 _SEARCHED_AT_ONCE, _MEASURED_AT_ONCE = 1_000_000, 20_000  # entries
-_AUDITED, _WANTED_RECALL, _MORE_PROBES = 1000, 0.97, 1.3
+_AUDITED, _WANTED_RECALL, _MORE_PROBES = 1000, 0.965, 1.2
 _SPARE = 6  # the search ranks by a difference of large terms, so near ties are settled by the distances themselves
 _RATING_WEIGHT, _CONTENT_WORTH, _FEWEST_RATINGS = 0.5, 3, 5
 _IDLE_CONTENT_WEIGHT = 0.02  # where no column predicts anything, content only places the items without ratings

@@ -11,13 +11,13 @@ from scipy.sparse import csr_matrix
 from recsys_spark.blocks.base import Blocks
 from recsys_spark.components.model import FittedModel
 from recsys_spark.data.history import UserBlock
-from recsys_spark.kernels.arrays import F32, row_of_entry, split_by, with_data
+from recsys_spark.kernels.arrays import F32, in_batches, row_of_entry, split_by, with_data
 from recsys_spark.kernels.pairs import as_matrix
 from recsys_spark.kernels.topn import largest_by_row
 
 _ENTRIES_AT_ONCE = 10_000_000
 _SHRINK = 5.0
-_BYTES_OF_A_ROW = 800  # with 100 entries
+_BYTES_OF_A_ROW = 500  # with the 60 entries or so that a large catalogue keeps
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _finished(finish: Finish, parts: list[ItemRows]) -> list[ItemRows]:
     items = np.flatnonzero(np.bincount(np.concatenate([part.items for part in parts])))
     entries = sum(part.rows.nnz for part in parts)
     at_once, finished = max(1, len(items) * _ENTRIES_AT_ONCE // max(entries, 1)), []
-    for group in (items[first : first + at_once] for first in range(0, len(items), at_once)):
+    for group in in_batches(items, at_once):
         pieces = [part.take(slice(*np.searchsorted(part.items, [group[0], group[-1] + 1]))) for part in parts]
         place = np.searchsorted(group, np.concatenate([piece.items for piece in pieces]))
         adder = csr_matrix((np.ones(len(place), F32), (place, np.arange(len(place)))))

@@ -27,6 +27,10 @@ class Fetched:
     likes: csr_matrix  # those neighbours × items
     tastes: np.ndarray  # of those neighbours; empty unless reasons are wanted
 
+    def take(self, rows: np.ndarray) -> "Fetched":
+        neighbors = np.unique(self.similarities[rows].indices)
+        return Fetched(self.similarities[rows][:, neighbors], self.likes[neighbors], self.tastes[neighbors])
+
 
 @dataclass(frozen=True)
 class _Question:

@@ -35,6 +35,9 @@ class NearestUsers:
     neighbors: pa.ListArray
     similarities: pa.ListArray
 
+    def take(self, rows: np.ndarray) -> "NearestUsers":
+        return NearestUsers(self.neighbors.take(rows), self.similarities.take(rows))
+
 
 @dataclass(frozen=True)
 class Tastes:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
 from typing import Self
 
 import numpy as np
@@ -30,7 +29,7 @@ from recsys_spark.progress import log
 
 Divide = Callable[[Interactions], np.ndarray]  # which of a block's rows are held out
 
-_TOTALS_REPORTED_UP_TO = 8  # blocks; past that the driver would get too many copies of the item ids
+_REPORTED_BYTES = 48 << 20  # of all blocks' item totals; more are added up in a shuffle first
 
 
 class NoRows(InputError):
@@ -99,6 +98,7 @@ class BlockSummary:
     wild_times: int
     off_scale: list[RejectCount]
     totals: ItemTotals | None
+    totals_bytes: int
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,12 @@ class Cleaned:
         return sum(summary.moments.count for summary in self.summaries)
 
     def item_totals(self) -> ItemTotals:
-        if reported := [summary.totals for summary in self.summaries if summary.totals]:
+        if len(reported := [summary.totals for summary in self.summaries if summary.totals]) == len(self.summaries):
             return ItemTotals.added(reported)
         by_item = self.blocks.exchange(partial(_totals_by_item, self.blocks.runtime.blocks))
-        return ItemTotals.added(by_item.map(ItemTotals.added).collect())
+        return ItemTotals.added(
+            by_item.map(ItemTotals.added).collect(max(summary.totals_bytes for summary in self.summaries))
+        )
 
 
 def screen(runtime: Runtime, ratings: Source, settings: Settings, reading: Reading | None = None) -> Screened:
@@ -185,8 +187,7 @@ def clean(screened: Screened, settings: Settings, divide: Divide | None = None, 
     """Unless `netted`, refunds and dislikes are left as they are, for a history that has what they refer to."""
     merging = Merging(screened.reading.implicit, screened.reading.events, netted)
     merged = screened.blocks.map(partial(_clean, merging, divide))
-    reports_totals = merged.runtime.blocks <= _TOTALS_REPORTED_UP_TO
-    blocks, summaries = merged.keep(attrgetter("summary") if reports_totals else _summary_without_totals)
+    blocks, summaries = merged.keep(partial(_reported, _REPORTED_BYTES // merged.runtime.blocks))
 
     rejects = screened.rejects + [group for summary in summaries for group in summary.off_scale]
     reasons = count_rejected(rejects, screened.rows, settings.input.max_rejected)
@@ -215,6 +216,7 @@ def _clean(merging: Merging, divide: Divide | None, block: ReadRows) -> CleanBlo
         rows, held_out = rows.take(~held), merge(_signed_in(rows.take(held)), merging)[0]
     kept, values = merge(_signed_in(rows), merging)
     history = kept.history
+    totals = ItemTotals.of(kept.item_ids, history.ratings.indices, values)
     summary = BlockSummary(
         users=len(history),
         users_without_ratings=int(np.count_nonzero(history.counts == 0)),
@@ -231,7 +233,8 @@ def _clean(merging: Merging, divide: Divide | None, block: ReadRows) -> CleanBlo
         repeats=int((~is_guest(block.rows)).sum()) - history.pairs - (held_out.history.pairs if held_out else 0),
         wild_times=block.wild_times,
         off_scale=block.off_scale,
-        totals=ItemTotals.of(kept.item_ids, history.ratings.indices, values),
+        totals=totals,
+        totals_bytes=sum(part.nbytes for part in vars(totals).values()),
     )
     return CleanBlock(kept, held_out, _visits(rows, kept, merging), block.rejects, summary)
 
@@ -256,8 +259,8 @@ def _any_known(key: np.ndarray | None) -> bool:
     return key is not None and bool(np.isfinite(key).any())
 
 
-def _summary_without_totals(block: CleanBlock) -> BlockSummary:
-    return replace(block.summary, totals=None)
+def _reported(most_bytes: int, block: CleanBlock) -> BlockSummary:
+    return block.summary if block.summary.totals_bytes <= most_bytes else replace(block.summary, totals=None)
 
 
 def _totals_by_item(blocks: int, block: CleanBlock) -> Iterator[tuple[int, ItemTotals]]:

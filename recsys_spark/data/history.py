@@ -110,6 +110,9 @@ class UserFactors:
     def zeros(cls, users: int, rank: int) -> Self:
         return cls.without_bias(np.zeros((users, rank), F32))
 
+    def take(self, rows: np.ndarray) -> "UserFactors":
+        return UserFactors(self.bias[rows], self.factors[rows])
+
 
 @dataclass(frozen=True)
 class UserBlock:
@@ -122,6 +125,9 @@ class UserBlock:
         arrays = self.arrays[component]
         assert isinstance(arrays, kind)
         return arrays
+
+    def take(self, rows: np.ndarray) -> "UserBlock":
+        return UserBlock(self.history.take(rows), {name: own.take(rows) for name, own in self.arrays.items()})
 
     def with_arrays(self, component: str, arrays: Any) -> "UserBlock":
         return replace(self, arrays={**self.arrays, component: arrays})

@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 
 
 _FEW_ROWS = 20_000  # so few fit one result, however wide they are
-_BYTES_IN_A_ROUND = 128 << 20
+# The JVM holds three copies of a result. More than this overflows the default heap of 1 GiB, and Spark then hangs.
+BYTES_AT_ONCE = 96 << 20
+_BYTES_IN_A_PARTITION = 16 << 20
 
 
 class TooManyRows(Exception):
@@ -36,9 +38,20 @@ def collect_by_item(source: "DataFrame | pa.Table", most: int) -> pa.Table:
 
 
 def in_rounds(frame: "DataFrame", size: int, *keys: str) -> list["DataFrame"]:
-    """Parts of a frame of `size` bytes, each of which fits Spark's default heaps and spark.driver.maxResultSize."""
-    rounds = 1 + size // _BYTES_IN_A_ROUND
-    return [frame.where(f"pmod(xxhash64({', '.join(keys)}), {rounds}) = {turn}") for turn in range(rounds)]
+    """A frame of `size` bytes, as some that fit Spark's default heaps and spark.driver.maxResultSize one by one.
+
+    `toLocalIterator` would not do: the driver's JVM keeps all that it has passed on.
+    """
+    rounds, key = 1 + size // (bytes_in_a_round(frame) + 1), f"xxhash64({', '.join(keys)})"
+    frames = [frame.where(f"pmod({key}, {rounds}) = {turn}") for turn in range(rounds)] if rounds > 1 else [frame]
+    if size <= BYTES_AT_ONCE:
+        return frames
+    return [part.repartition(1 + size // rounds // _BYTES_IN_A_PARTITION, *keys) for part in frames]
+
+
+def bytes_in_a_round(frame: "DataFrame") -> int:
+    """By Arrow, the JVM passes each partition on as it arrives."""
+    return BYTES_AT_ONCE * (4 if offers_arrow(frame) else 1)
 
 
 def offers_arrow(frame: "DataFrame") -> bool:

@@ -28,6 +28,10 @@ def slices(rows: int, size: int) -> list[slice]:
     return [slice(first, first + max(size, 1)) for first in range(0, rows, max(size, 1))]
 
 
+def in_batches(values: np.ndarray, size: int) -> list[np.ndarray]:
+    return [values[batch] for batch in slices(len(values), size)]
+
+
 def offsets_of(counts: np.ndarray) -> np.ndarray:
     """Where each run starts, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])

@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class lazy(cached_property[T]):
-    """In Python 3.11, `cached_property` has one lock for all instances, so threads would take turns."""
+    """In Python 3.11, which Spark 3.5 needs, `cached_property` has one lock for all instances."""
 
     if not TYPE_CHECKING:  # the inherited signature keeps the attribute's type
 

@@ -12,6 +12,7 @@ from recsys_spark.kernels.arrays import (
     offsets_of,
     row_dots,
     row_of_entry,
+    slices,
     split_by,
     take_rows,
     with_data,
@@ -209,8 +210,7 @@ class ProductSearch:
         """`bonus` is added to the scores. Like `excluded`, it is queries × keys."""
         best, changes = Ranked.empty(len(queries), n), with_data(excluded, np.full(excluded.nnz, -np.inf, F32))
         changes = changes if bonus is None else changes + bonus
-        for first in range(0, len(queries), _QUERIES):
-            batch = slice(first, first + _QUERIES)
+        for batch in slices(len(queries), _QUERIES):
             best.put(batch, self._search(queries[batch], n, changes[batch]))
         return best
 

@@ -14,7 +14,7 @@ from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.components.new_item_links import NewItemLinks
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32, slices, unit_rows
+from recsys_spark.kernels.arrays import F32, in_batches, unit_rows
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.topn import NONE, Limits
 from recsys_spark.kernels.variety import varied_places
@@ -103,7 +103,7 @@ class Lister:
         if self.scorer.usual_depth >= depths[0] and not self.diversity:
             depths = [self.scorer.usual_depth]
         for depth in (min(depth, len(self.catalog)) for depth in depths):
-            for rows in (pending[batch] for batch in slices(len(pending), _ENTRIES_AT_ONCE // depth)):
+            for rows in in_batches(pending, _ENTRIES_AT_ONCE // depth):
                 ranked = self._ranked(user_ids.take(rows), users[rows], depth, limits.for_rows(rows))
                 places = varied_places(
                     ranked.items,

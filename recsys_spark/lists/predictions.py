@@ -17,7 +17,7 @@ from recsys_spark.data.history import UserBlock, Users
 from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.interactions import IdColumn, Interactions
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import row_of_entry
+from recsys_spark.kernels.arrays import row_of_entry, slices
 from recsys_spark.lists.figures import PairFigures
 from recsys_spark.methods import collaborative, interest
 from recsys_spark.methods.registry import method_named
@@ -118,8 +118,7 @@ def _count(predicted: Predicted) -> tuple[int, int]:
 
 
 def _rows(predicted: Predicted) -> Iterator[Columns]:
-    for first in range(0, len(predicted.values), _PAIRS_AT_ONCE):
-        at = slice(first, first + _PAIRS_AT_ONCE)
+    for at in slices(len(predicted.values), _PAIRS_AT_ONCE):
         user_ids, item_ids = (side.ids.take(side.places[at]) for side in (predicted.users, predicted.items))
         yield columns(user_ids, item_ids, predicted.values[at], predicted.sources[at])
 

@@ -15,7 +15,7 @@ from recsys_spark.data.history import UserBlock, Users
 from recsys_spark.data.ids import UNKNOWN
 from recsys_spark.data.interactions import Interactions
 from recsys_spark.errors import InputError
-from recsys_spark.kernels.arrays import F32, keep_entries, offsets_of, split_by, with_data
+from recsys_spark.kernels.arrays import F32, in_batches, keep_entries, offsets_of, split_by, with_data
 from recsys_spark.kernels.topn import Limits
 from recsys_spark.lists import matching
 from recsys_spark.lists.rules import ItemRules, Rules
@@ -34,12 +34,23 @@ class Recipients:
         everyone = Users(self.block, ids.numbers_in(self.user_ids, self.block.history.user_ids))
         exclusions, candidates = (self._matrix(pairs, catalog) for pairs in (self.exclusions, self.candidates))
         for rows, allowed in self._by_segment(rules):
-            for batch in (rows[first : first + at_once] for first in range(0, len(rows), at_once)):
+            for batch in in_batches(rows, at_once):
                 excluded = _hidden(everyone[batch], rules)
                 if exclusions is not None:
                     excluded = excluded + exclusions[batch]
                 only = None if candidates is None else candidates[batch]
                 yield self.user_ids.take(batch), everyone[batch], Limits(allowed, excluded, only)
+
+    def only(self, rows: np.ndarray) -> "Recipients":
+        """These rows of the block, with nothing of the other users."""
+        block = self.block.take(rows)
+
+        def theirs(pairs: Interactions | None) -> Interactions | None:
+            return None if pairs is None else pairs.take(pairs.users.numbers_in(block.history.user_ids) != UNKNOWN)
+
+        return Recipients(
+            block, block.history.user_ids, *map(theirs, (self.exclusions, self.candidates, self.segments))
+        )
 
     def _matrix(self, pairs: Interactions | None, catalog: pa.Array) -> csr_matrix | None:
         """These users × items."""

@@ -9,7 +9,7 @@ from scipy.special import expit, logsumexp
 
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.arrays import F32, slices
 from recsys_spark.kernels.topn import NONE, Limits, Ranked, best_of
 from recsys_spark.methods.method import Method
 from recsys_spark.methods.scoring import Scorer, TopN
@@ -37,7 +37,7 @@ class Auto(Scorer):
 
     def _batches(self, users: Users, n: int) -> Iterator[tuple[slice, Evidence]]:
         at_once = max(1, USERS_AT_ONCE * FROM_CHART // max(n, FROM_CHART))
-        for batch in (slice(first, first + at_once) for first in range(0, len(users), at_once)):
+        for batch in slices(len(users), at_once):
             yield batch, Evidence(self.signals, users[batch])
 
     def _chances(self, evidence: Evidence, chosen: Candidates) -> np.ndarray:

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 
 from recsys_spark.data.dataset import Statistics
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry
+from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry, slices
 from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.topn import (
     Limits,
@@ -110,8 +110,7 @@ class FactorScorer(Scorer):
 
     def predict(self, users: Users, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = self.means[items] + users.bias(self.component)
-        for first in range(0, len(items), _PAIRS_AT_ONCE):
-            at = slice(first, first + _PAIRS_AT_ONCE)
+        for at in slices(len(items), _PAIRS_AT_ONCE):
             values[at] += row_dots(users[at].factors(self.component), self.factors[items[at]])
         return values, np.full(len(items), source_code(self.source), np.uint8)
 

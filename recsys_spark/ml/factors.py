@@ -15,7 +15,7 @@ from recsys_spark.components.model import FittedModel
 from recsys_spark.components.rating import is_self_tuning, main_of
 from recsys_spark.data import ids, requests
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32
+from recsys_spark.kernels.arrays import F32, in_batches
 from recsys_spark.kernels.topn import NONE, ProductSearch, Ranked
 from recsys_spark.lists import members
 from recsys_spark.lists.members import Members
@@ -49,7 +49,7 @@ class Factors:
         block = recipients.block
         rows = ids.numbers_in(recipients.user_ids, block.history.user_ids)
         rows = rows[rows != ids.UNKNOWN]
-        for batch in (rows[first : first + at_once] for first in range(0, len(rows), at_once)):
+        for batch in in_batches(rows, at_once):
             yield block.history.user_ids.take(batch), self.of_users(Users(block, batch))
 
 
@@ -107,7 +107,7 @@ def _users_for_items(
 ) -> Addressed[Members]:
     for user_ids, vectors in factors.known_users(len(recipients.user_ids) or 1, recipients):
         search = _search_among(vectors)
-        for batch in (items[first : first + at_once] for first in range(0, len(items), at_once)):
+        for batch in in_batches(items, at_once):
             best = _best(search, factors.of_items[batch], n, len(vectors))
             yield from members.by_item_block(batch, best, user_ids, blocks)
 

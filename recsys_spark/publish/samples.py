@@ -1,7 +1,6 @@
 """A few lists and neighbours by title, for people to look at."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from recsys_spark.lists.lister import Lister
 from recsys_spark.lists.recipients import Recipients, recipients_of
 from recsys_spark.lists.rules import Rules
 from recsys_spark.methods.registry import method_named
-from recsys_spark.methods.scoring import SOURCES, TopN
+from recsys_spark.methods.scoring import SOURCES
 
 _USERS, _ITEMS, _PLACES = 3, 6, 6
 
@@ -37,24 +36,20 @@ def _titles(catalog: Catalog, items: np.ndarray) -> list[str]:
 
 def lists(model: FittedModel, rules: Rules) -> list[SampleList]:
     catalog, scorer = model.data.catalog, method_named(model.settings.recommend.method).scorer(model)
-    task = partial(_some_lists, Lister.of(model, scorer, rules.items))
-    samples = []
-    for user_id, liked, top in recipients_of(model.users, None, rules).map(task).first():
+    lister, samples = Lister.of(model, scorer, rules.items), []
+    for recipient in recipients_of(model.users, None, rules).map(_some_users).first():
+        user_ids, user, top, _ = next(lister.lists(recipient))
+        liked = user.ratings.indices[np.argsort(-user.ratings.data, kind="stable")[:_PLACES]]
         sources = [SOURCES[source] for source in top.sources[0]]
         listed = list(zip(_titles(catalog, top.items[0, :_PLACES]), sources, strict=False))
-        samples.append(SampleList(user_id, _titles(catalog, liked), listed))
+        samples.append(SampleList(user_ids[0].as_py(), _titles(catalog, liked), listed))
     return samples
 
 
-def _some_lists(lister: Lister, recipients: Recipients) -> list[tuple[str, np.ndarray, TopN]]:
-    """Of users with a middling history."""
-    history = recipients.block.history
-    by_size, samples = np.argsort(history.counts, kind="stable"), []
-    for row in by_size[2 * len(by_size) // 3 :][:_USERS]:
-        _, user, top, _ = next(lister.lists(replace(recipients, user_ids=history.user_ids.take([row]))))
-        liked = user.ratings.indices[np.argsort(-user.ratings.data, kind="stable")[:_PLACES]]
-        samples.append((history.user_ids[row].as_py(), liked, top))
-    return samples
+def _some_users(recipients: Recipients) -> list[Recipients]:
+    """With a middling history. They come to the driver, since they are far smaller than the item arrays."""
+    by_size = np.argsort(recipients.block.history.counts, kind="stable")
+    return [recipients.only(np.array([row])) for row in by_size[2 * len(by_size) // 3 :][:_USERS]]
 
 
 def neighbors(model: FittedModel, rules: Rules) -> list[SampleNeighbors]:

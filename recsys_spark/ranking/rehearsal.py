@@ -13,7 +13,7 @@ from recsys_spark.components import holdout, implicit_als
 from recsys_spark.components.model import FittedModel, Training
 from recsys_spark.components.rating import is_self_tuning
 from recsys_spark.data.history import History, Users
-from recsys_spark.kernels.arrays import F32, with_data
+from recsys_spark.kernels.arrays import F32, in_batches, with_data
 from recsys_spark.kernels.hashing import hash_text, uniform
 from recsys_spark.kernels.ranking import contains
 from recsys_spark.kernels.topn import best_in_order
@@ -92,7 +92,7 @@ def lessons_of(whole: FittedModel, most_users: int, cut: Cut, *, only_judges: bo
     judges, lessons = uniform(hashes, settings.seed + 9) < _JUDGING_SHARE, []
     rows = np.flatnonzero(likes * judges if only_judges else likes)
     rows = rows[np.argsort(uniform(hashes[rows], settings.seed + 8))[:most_users]]
-    for batch in (rows[first : first + USERS_AT_ONCE] for first in range(0, len(rows), USERS_AT_ONCE)):
+    for batch in in_batches(rows, USERS_AT_ONCE):
         evidence = Evidence(known, Users(block, batch))
         described = evidence.describe(evidence.usual)
         chart = best_in_order(known.by_chart, known.chart, JUDGED_AT, evidence.own_limits.excluded).columns

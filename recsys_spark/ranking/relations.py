@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.components.low_rank import HeadVectors
-from recsys_spark.kernels.arrays import F32, row_dots, with_columns, with_data
+from recsys_spark.kernels.arrays import F32, row_dots, slices, with_columns, with_data
 from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.pairs import dense_product
 from recsys_spark.kernels.topn import NONE, largest_by_row
@@ -105,8 +105,7 @@ class Factors(Relation):
 
     def at(self, applied: list[np.ndarray], candidates: Candidates) -> list[np.ndarray]:
         queries, scores = np.stack(applied, axis=2), np.empty((*candidates.items.shape, len(applied)), F32)
-        for first in range(0, len(queries), _USERS_GATHERED):
-            users = slice(first, first + _USERS_GATHERED)
+        for users in slices(len(queries), _USERS_GATHERED):
             scores[users] = self.targets[candidates.items[users]] @ queries[users]
         return list(np.moveaxis(scores, 2, 0))
 

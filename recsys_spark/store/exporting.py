@@ -12,6 +12,7 @@ from recsys_spark.components.model import FittedModel
 from recsys_spark.config.stored import for_model
 from recsys_spark.data.dataset import Dataset, Statistics
 from recsys_spark.data.history import UserBlock
+from recsys_spark.kernels.arrays import slices
 from recsys_spark.lists.rules import Rules
 from recsys_spark.store import histories
 from recsys_spark.store.description import FORMAT_VERSION, ComponentLayout, Description, item_table_of, user_table_of
@@ -85,8 +86,8 @@ def _user_table(model: FittedModel, rows_of: Any, types: Mapping[str, pa.DataTyp
     return Table(model.users, rows_of, pa.schema({"user_id": stats.user_kind.arrow, **types}), stats.users)
 
 
-def _batches(block: UserBlock) -> Iterator[slice]:
-    return (slice(first, first + _USERS_AT_ONCE) for first in range(0, len(block.history), _USERS_AT_ONCE))
+def _batches(block: UserBlock) -> list[slice]:
+    return slices(len(block.history), _USERS_AT_ONCE)
 
 
 def _history_rows(stats: Statistics, block: UserBlock) -> Iterator[Columns]:

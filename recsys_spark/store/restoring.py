@@ -19,7 +19,7 @@ from recsys_spark.data import ids
 from recsys_spark.data.dataset import Catalog, Dataset, Statistics
 from recsys_spark.data.history import UserBlock
 from recsys_spark.errors import InputError
-from recsys_spark.io.collecting import collect_by_item
+from recsys_spark.io.collecting import BYTES_AT_ONCE, collect_by_item
 from recsys_spark.kernels.arrays import split_by
 from recsys_spark.methods.registry import METHOD_NAMES, method_named
 from recsys_spark.store import histories
@@ -36,7 +36,8 @@ def restore_items(description: Description, tables: Tables) -> tuple[Catalog, di
         return _in_text_order(collect_by_item(tables(name), sys.maxsize), "item_id")
 
     names = list(filter(is_by_item, description.tables))
-    with ThreadPoolExecutor(_TABLES_AT_ONCE) as pool:
+    stored_bytes = sum(sum(files.sizes.values()) for name, files in description.files.items() if name in names)
+    with ThreadPoolExecutor(_TABLES_AT_ONCE if stored_bytes <= BYTES_AT_ONCE else 1) as pool:
         held = dict(zip(names, pool.map(fetched, names), strict=True))
     stats = held["catalog"]
     for name, table in held.items():

@@ -27,15 +27,16 @@ def test_tasks_share_one_mapped_copy_of_large_arrays(spark, monkeypatch):
     assert found == [(array.sum() + block, True, 0) for block in range(3)]
 
 
-def test_large_results_come_in_rounds(spark, monkeypatch):
-    monkeypatch.setattr(collecting, "_BYTES_IN_A_ROUND", 3 << 20)
+def test_large_results_come_in_parts(spark, monkeypatch):
+    monkeypatch.setattr(collecting, "BYTES_AT_ONCE", 1 << 20)
     found = SparkRuntime(spark, 2).numbers().map(lambda block: np.random.default_rng(block).random(400_000))
-    np.testing.assert_array_equal(found.collect(bytes_each=1 << 30), found.collect())
+    np.testing.assert_array_equal(found.collect(bytes_each=3_200_000), found.collect())
 
 
-def test_a_wide_item_table_comes_in_rounds_and_a_long_one_is_refused(spark, monkeypatch):
+def test_a_wide_item_table_comes_in_parts_and_a_long_one_is_refused(spark, monkeypatch):
     monkeypatch.setattr(collecting, "_FEW_ROWS", 10)
-    monkeypatch.setattr(collecting, "_BYTES_IN_A_ROUND", 1000)
+    monkeypatch.setattr(collecting, "BYTES_AT_ONCE", 500)
+    monkeypatch.setattr(collecting, "_BYTES_IN_A_PARTITION", 1000)
     frame = spark.range(100).selectExpr("nullif(id, 0) as item_id", "array(id, id) as vector")
     assert sorted(row[0] for row in items.gather_rows(frame, "items")["vector"].to_pylist()) == list(range(100))
     monkeypatch.setattr(items, "MOST_ITEMS", 99)

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -20,6 +20,7 @@ from recsys_spark.blocks.frames import as_frame
 from recsys_spark.blocks.local import LocalRuntime
 from recsys_spark.blocks.spark import SparkRuntime
 from recsys_spark.blocks.table import Table
+from recsys_spark.components.implicit_als import ImplicitSums
 from recsys_spark.io.storage import Folder, is_connect
 from tests.helpers import SMALL_TEXTBOOK, assert_same_lists, fit, lists, movies, ordered, published, sets
 
@@ -103,19 +104,10 @@ def test_a_table_is_dealt_as_in_the_driver(spark, runtime):
     assert dealt(runtime, source) == dealt(LocalRuntime(3), source) == (5, [[], [], [0, 1, 2, 3, 4]])
 
 
-@dataclass(frozen=True)
-class Sums:
-    count: int
-    nothing: int
-    constant: int
-    matrix: np.ndarray
-    vector: np.ndarray
-
-
 @pytest.mark.parametrize("rows", [2, 1001], ids=["fewer rows than ranges", "uneven ranges"])
 def test_a_sum_by_ranges_is_the_plain_sum(runtime, monkeypatch, rows):
     def numbers_and_arrays(block):
-        return Sums(block + 1, 0, 7, noise(2 * block)[: 4 * rows].reshape(rows, 4), np.arange(5) * block)
+        return ImplicitSums(block + 1, 0, 7, noise(2 * block)[: 4 * rows].reshape(rows, 4), np.arange(5) * block)
 
     def added(runtime):
         return astuple(runtime.numbers().map(numbers_and_arrays).sum(bytes_each=32 * rows))

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys_spark import InputError
+from recsys_spark.data import cleaning
 from tests.helpers import SMALL_TEXTBOOK, arrow, fit, lists, movies, predict, prepared, rated, stored
 
 RATINGS, ITEMS = movies()
@@ -135,3 +136,11 @@ def test_every_row_is_used_or_merged_or_rejected(data, any_id, blocks):
     counts = {"read": len(rows), "used": len(expected), "duplicates": len(good) - len(expected)}
     assert model.data.account.counts() == counts | {"rejected": len(rows) - len(good)}
     assert set(stored(model, "history").user_id) == {row[0] for row in good}
+
+
+def test_item_totals_that_go_through_a_shuffle_are_the_same(monkeypatch):
+    reported = prepared(movies()[0], blocks=3).data.catalog
+    monkeypatch.setattr(cleaning, "_REPORTED_BYTES", 0)
+    shuffled = prepared(movies()[0], blocks=3).data.catalog
+    assert shuffled.ids.equals(reported.ids)
+    assert (shuffled.counts.tolist(), shuffled.means.tolist()) == (reported.counts.tolist(), reported.means.tolist())
