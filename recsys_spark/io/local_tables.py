@@ -51,6 +51,8 @@ def _in_plain_type(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = _plain_type(column.type)
     if kind == column.type:
         return column
+    if pa.types.is_float16(column.type):  # PyArrow 14 cannot cast it
+        return pa.chunked_array([pa.array(column.to_numpy().astype("float32"), from_pandas=True)])
     # Nanoseconds are dropped, and nothing else may be.
     return column.cast(kind, safe=not pa.types.is_timestamp(kind))
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import ArrowInvalid, fs
 
@@ -131,7 +132,8 @@ class ArrowFolder(Folder):
         return {entry.base_name: entry.size for entry in entries if entry.is_file}
 
     def open_parquet(self) -> pq.ParquetFile:
-        return pq.ParquetFile(self._system.open_input_file(self._path), page_checksum_verification=True)
+        checked = {"page_checksum_verification": True} if int(pa.__version__.split(".")[0]) >= 15 else {}
+        return pq.ParquetFile(self._system.open_input_file(self._path), **checked)
 
     def parquet_rows(self) -> int | None:
         with self._system.open_input_file(self._path) as file:
