@@ -18,6 +18,7 @@ from recsys_spark.kernels.arrays import F32, row_of_entry, with_data
 from recsys_spark.kernels.hashing import hash_text, uniform
 
 _SAMPLED_PAIRS, _FEWEST_PAIRS = 60_000, 300
+_LEAST_WEIGHT = 0.01  # they are rounded to this
 _CLEAR_OF_CHANCE = 4.0  # standard errors
 
 
@@ -53,22 +54,22 @@ class ContentWeights(Component):
         return model.with_component(cls({name: round((worth / best) ** 0.5, 2) for name, worth in worths.items()}))
 
 
-def weighted_features(model: FittedModel, *, evenly: bool = False) -> csr_matrix:
+def weighted_features(model: FittedModel, *, in_full_from: float = 1.0) -> csr_matrix:
     """Without those of the columns that say nothing, or that came after the weights were learned.
 
-    With `evenly`, the other columns count alike.
+    Columns with a weight of `in_full_from` or more count alike.
     """
     features, weights = model[Features], model[ContentWeights].weights
     if not weights:
         return features.sparse
     scales = np.repeat([weights.get(name, 0) for name in features.widths], [*features.widths.values()]).astype(F32)
     kept = features.sparse[:, scales > 0]
-    return kept if evenly else with_data(kept, kept.data * scales[scales > 0][kept.indices])
+    return with_data(kept, kept.data * np.minimum(scales[scales > 0] / F32(in_full_from), 1)[kept.indices])
 
 
 def similarity_vectors(model: FittedModel, *, evenly: bool = False) -> csr_matrix:
     """Of length 1, with rare features weighing more, so that a product is the items' likeness."""
-    features = weighted_features(model, evenly=evenly)
+    features = weighted_features(model, in_full_from=_LEAST_WEIGHT if evenly else 1.0)
     having, row = np.bincount(features.indices, minlength=features.shape[1]), row_of_entry(features)
     values = features.data * np.log(1 + features.shape[0] / having[features.indices])
     return with_data(features, (values / np.sqrt(np.bincount(row, values**2) + 1e-12)[row]).astype(F32))

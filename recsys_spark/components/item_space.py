@@ -24,6 +24,7 @@ _AUDITED, _WANTED_RECALL, _MORE_PROBES = 1000, 0.965, 1.2
 _SPARE = 6  # the search ranks by a difference of large terms, so near ties are settled by the distances themselves
 _RATING_WEIGHT, _CONTENT_WORTH, _FEWEST_RATINGS = 0.5, 3, 5
 _IDLE_CONTENT_WEIGHT = 0.02  # where no column predicts anything, content only places the items without ratings
+_STRONG_COLUMN = 0.5  # of the best column's weight
 _NEW_SHARE = 0.2  # a new item is known by its content alone, which would flatter it
 
 
@@ -138,17 +139,22 @@ def _vectors(model: FittedModel) -> np.ndarray:
     choice, counts = model.settings.neighbors.vectors, model.data.catalog.counts
     if choice == "content":
         model[Features].required()
-        return project(weighted_features(model), DENSE_WIDTH)
+        return _content(model)
     if choice != "joined":
         return main_of(model).factors if choice == "rating" else model[Interest].factors
     trust = np.sqrt(counts / (counts + _CONTENT_WORTH), dtype=F32)[:, None]  # content speaks for barely rated items
     parts = [unit_rows(model[Interest].factors) * trust]
     if not model.data.stats.implicit:
         parts.append(unit_rows(model[Rating].factors) * F32(_RATING_WEIGHT))
-    content = unit_rows(project(weighted_features(model), DENSE_WIDTH))
+    content = unit_rows(_content(model))
     return unit_rows(
         np.hstack([*parts, content if model[ContentWeights].predictive else content * F32(_IDLE_CONTENT_WEIGHT)])
     )
+
+
+def _content(model: FittedModel) -> np.ndarray:
+    """Only weak columns are scaled down. People pick by era, and the year would otherwise outweigh the genre."""
+    return project(weighted_features(model, in_full_from=_STRONG_COLUMN), DENSE_WIDTH)
 
 
 def _fewest_ratings(model: FittedModel, counts: np.ndarray) -> int:

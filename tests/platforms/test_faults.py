@@ -57,11 +57,11 @@ def test_a_hundred_sweeps_need_no_more_cache_or_scratch_space_than_three(spark, 
         """Measured once training has ended, and before the run clears up."""
         place, found = tmp_path / f"{sweeps:03}", []
 
-        def measuring(*arguments):
+        def measuring(*arguments, **options):
             folders = place / "scratch", place / "out" / "_scratch"
             files = [file.stat().st_size for folder in folders for file in folder.rglob("*") if file.is_file()]
             found.append(([size for number, size in cache().items() if number not in before], files))
-            return write_tables(*arguments)
+            return write_tables(*arguments, **options)
 
         monkeypatch.setattr(saving, "write_tables", measuring)
         gc.collect()
