@@ -15,6 +15,7 @@ def test_thirty_nights(cli, tmp_path, name):
     log = pd.read_parquet(DATA / name / "train.parquet")
     job = ["run", "--ratings", tmp_path / "log.parquet", "--items", DATA / name / "items.parquet"]
     job += ["--output", tmp_path / "out", "--set=publish.keep_runs=2", "--set=output.report=false"]
+    job += ["--warm-start", tmp_path / "out"]  # as a scheduler would; sixty cold nights would take half an hour
     for night in range(30):
         log[log.timestamp <= log.timestamp.max() - (29 - night) * DAY].to_parquet(tmp_path / "log.parquet")
         cli(*job, "--run-id", f"night-{night}")
