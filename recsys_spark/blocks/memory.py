@@ -18,10 +18,11 @@ from recsys_spark.io.size import Size
 from recsys_spark.io.storage import is_connect
 
 _MIB, _GIB = 1 << 20, 1 << 30
-_IDLE_TASK, _IDLE_DRIVER = 300 * _MIB, 900 * _MIB  # the driver's includes a rehearsal
+_IDLE_TASK, _IDLE_DRIVER = 300 * _MIB, 900 * _MIB
 _FOR_A_RATING, _FOR_A_USERS_NUMBER = 200, 100  # bytes, in a task
 _FOR_AN_ITEMS_LINKS = 2000
 _FOR_AN_ITEMS_NUMBER = {"interest": 40, "self-tuning": 120}
+_FOR_A_REHEARSED_USER, _REHEARSED_USERS, _REHEARSED_RATINGS = 130_000, 20_000, 600_000
 _COPIES_OF_AN_ID = 6
 _CERTAIN = 0.5  # so much of an estimate is needed for sure
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -42,9 +43,12 @@ class MemoryNeed:
         for_an_item += _FOR_AN_ITEMS_LINKS * (settings.recommend.method != "collaborative")
         catalogue = size.items * for_an_item + _COPIES_OF_AN_ID * size.item_id_bytes
         users = max(_FOR_A_RATING * size.rows, _FOR_A_USERS_NUMBER * rank * size.users)
+        rehearsed = min(size.users, _REHEARSED_USERS, size.users * _REHEARSED_RATINGS // max(size.rows, 1))
+        rehearsal = _FOR_A_REHEARSED_USER * rehearsed * (settings.recommend.method == "auto")
+        driver = _IDLE_DRIVER + max(catalogue, rehearsal + catalogue // 3)  # the two peaks come at different times
         if runtime.name == "memory":
-            return cls(0, _IDLE_DRIVER + catalogue + _FOR_A_RATING * size.rows, 0)
-        return cls(_IDLE_TASK + users // runtime.blocks + catalogue // 2, _IDLE_DRIVER + catalogue, runtime.blocks)
+            return cls(0, driver + _FOR_A_RATING * size.rows, 0)
+        return cls(_IDLE_TASK + users // runtime.blocks + catalogue // 4, driver, runtime.blocks)
 
     def as_spark_settings(self, spark: SparkSession) -> str:
         settings = {"driver.memory": "1g", "driver.memoryOverhead": _as_setting(self.driver)}
