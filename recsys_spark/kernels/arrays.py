@@ -47,6 +47,13 @@ def row_of_entry(matrix: csr_matrix) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
+def row_maxima(matrix: csr_matrix) -> np.ndarray:
+    """Or 0, if that is more. SciPy's own would sort every row first."""
+    maxima, filled = np.zeros(matrix.shape[0], F32), np.flatnonzero(np.diff(matrix.indptr))
+    maxima[filled] = np.maximum.reduceat(matrix.data[: matrix.nnz], matrix.indptr[filled])
+    return maxima.clip(0)
+
+
 def with_data(matrix: csr_matrix, data: np.ndarray) -> csr_matrix:
     """The same entries, holding other values."""
     other = copy(matrix)  # SciPy's constructor would check the entries again, which is most of one user's time

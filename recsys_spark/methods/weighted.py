@@ -9,9 +9,9 @@ from scipy.sparse import csr_matrix
 from recsys_spark.components.features import Features
 from recsys_spark.components.model import FittedModel, Needs
 from recsys_spark.data.history import Users
-from recsys_spark.kernels.arrays import F32, batches, row_dots, row_of_entry, with_data
+from recsys_spark.kernels.arrays import F32, batches, row_dots, row_maxima, row_of_entry, with_data
 from recsys_spark.kernels.lazy import lazy
-from recsys_spark.kernels.topn import Limits, ProductSearch, Ranked, best_of_entries, largest_by_row
+from recsys_spark.kernels.topn import Limits, ProductSearch, Ranked, best_of_entries
 from recsys_spark.methods.hybrid_weights import USUAL_WEIGHTS, HybridWeights
 from recsys_spark.methods.members import member_weights, needs_of
 from recsys_spark.methods.method import Method
@@ -105,7 +105,7 @@ class Weighted(Hybrid):
             rest = member.sparse_scores(users) if isinstance(member, SparseScorer) else None
             if not self._all_rate:
                 mean = query @ centre if rest is None else rest @ np.full(self.items, 1 / self.items, F32)
-                factor = stretch_factor((best if rest is None else _row_maxima(rest)) - mean).astype(F32)
+                factor = stretch_factor((best if rest is None else row_maxima(rest)) - mean).astype(F32)
                 query[:, -1] -= mean
                 query *= factor[:, None]
                 if rest is not None:
@@ -126,11 +126,6 @@ class Weighted(Hybrid):
                 weights = weights * np.array([comparable(m.scores(some))[1] for m in self.members])[..., None]
             for row, credits in enumerate(zip(*(m.credits_of_each(some, listed) for m in self.members), strict=True)):
                 yield (weights[:, row] * credits).sum(axis=0)
-
-
-def _row_maxima(scores: csr_matrix) -> np.ndarray:
-    """SciPy's own would sort every row first."""
-    return np.asarray(np.maximum(largest_by_row(scores, 1).scores[:, 0], 0))
 
 
 def _keys(member: Scorer, items: int) -> np.ndarray:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from recsys_spark.components.low_rank import HeadVectors
-from recsys_spark.kernels.arrays import F32, row_dots, slices, with_columns, with_data
+from recsys_spark.kernels.arrays import F32, row_dots, row_maxima, slices, with_columns, with_data
 from recsys_spark.kernels.lazy import lazy
 from recsys_spark.kernels.pairs import dense_product
-from recsys_spark.kernels.topn import NONE, largest_by_row
+from recsys_spark.kernels.topn import NONE
 
 _DENSE_FROM = 0.1  # terms for each user and item
 _USERS_GATHERED = 16  # so that their candidates' vectors stay in the cache
@@ -73,7 +73,7 @@ class Links(Relation):
 
     @classmethod
     def of(cls, weights: csr_matrix, counts: np.ndarray) -> Self:
-        return cls(with_data(weights, weights.data * _in_units(largest_by_row(weights, 1).scores[:, 0], counts)))
+        return cls(with_data(weights, weights.data * _in_units(row_maxima(weights), counts)))
 
     def applied(self, view: csr_matrix) -> csr_matrix | np.ndarray:
         """Dense where it would be nearly so anyway, which is three times as fast."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys_spark.blocks.base import Addressed, Blocks, Runtime, Source
 from recsys_spark.blocks.local import LocalRuntime
@@ -105,8 +106,8 @@ def _component_kinds() -> Iterator[type[Component]]:
 
 
 def _in_text_order(table: pa.Table, column: str) -> pa.Table:
-    order = ids.text_order(ids.as_text(table[column]))
-    return table if (np.diff(order) > 0).all() else table.take(order)
+    text = ids.as_text(table[column])
+    return table if np.asarray(pc.less(text[:-1], text[1:])).all() else table.take(ids.text_order(text))
 
 
 def _require_same_ids(table: str, found: pa.Array, expected: pa.Array) -> None:
