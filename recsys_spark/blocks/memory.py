@@ -23,6 +23,7 @@ _FOR_A_RATING, _FOR_A_USERS_NUMBER = 200, 100  # bytes, in a task
 _FOR_AN_ITEMS_LINKS = 2000
 _FOR_AN_ITEMS_NUMBER = {"interest": 40, "self-tuning": 120}
 _FOR_A_REHEARSED_USER, _REHEARSED_USERS, _REHEARSED_RATINGS = 130_000, 20_000, 600_000
+_FOR_A_REHEARSED_ITEM, _LARGEST_REHEARSAL = 30_000, 3_000_000_000
 _COPIES_OF_AN_ID = 6
 _CERTAIN = 0.5  # so much of an estimate is needed for sure
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -44,7 +45,8 @@ class MemoryNeed:
         catalogue = size.items * for_an_item + _COPIES_OF_AN_ID * size.item_id_bytes
         users = max(_FOR_A_RATING * size.rows, _FOR_A_USERS_NUMBER * rank * size.users)
         rehearsed = min(size.users, _REHEARSED_USERS, size.users * _REHEARSED_RATINGS // max(size.rows, 1))
-        rehearsal = _FOR_A_REHEARSED_USER * rehearsed * (settings.recommend.method == "auto")
+        rehearsal = min(_FOR_A_REHEARSED_USER * rehearsed + _FOR_A_REHEARSED_ITEM * size.items, _LARGEST_REHEARSAL)
+        rehearsal *= settings.recommend.method == "auto"
         driver = _IDLE_DRIVER + max(catalogue, rehearsal + catalogue // 3)  # the two peaks come at different times
         if runtime.name == "memory":
             return cls(0, driver + _FOR_A_RATING * size.rows, 0)
