@@ -72,7 +72,7 @@ def as_column(value: Any) -> pa.Array:
 
 
 def as_packed_column(value: Any) -> pa.Array:
-    """As `as_column`, but a matrix's row is one cell of little-endian bytes. Spark writes those ten times as fast."""
+    """As `as_column`, but a matrix's row is one cell of little-endian bytes. Spark writes those faster."""
     is_sparse = sparse.issparse(value)
     if not (is_sparse or (isinstance(value, np.ndarray) and value.ndim == 2 and value.dtype == np.float32)):
         return as_column(value)
